@@ -1,0 +1,114 @@
+// The telemat client. This is the one header to include.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "telemat/array.h"
+#include "telemat/error.h"
+#include "telemat/operations.h"
+#include "telemat/status.h"
+#include "telemat/tensor.h"
+
+namespace telemat {
+
+namespace detail {
+class Session;
+}
+
+struct ClientOptions {
+  /// The longest that one call to the server may take. No limit by default.
+  std::optional<std::chrono::milliseconds> deadline{};
+  /// How long the server keeps this client's tensors after it last hears from it.
+  std::chrono::milliseconds lease_ttl = std::chrono::seconds{60};
+  /// The most connections that a large transfer is spread over; 0 picks by the processor count.
+  int connections = 0;
+  /// The bytes in each message of a transfer, from 4 KiB to 2 MiB; 0 picks.
+  std::size_t chunk_bytes = 0;
+  /// Obey `grpc_proxy`, `https_proxy` and `http_proxy`.
+  bool use_proxy = false;
+  /// Called after each job that succeeds, on whichever thread sent it.
+  std::function<void(const JobReport&)> on_job{};
+};
+
+struct PutOptions {
+  /// Fail unless the name is at this generation; 0 means that it must not exist.
+  std::optional<std::uint64_t> if_generation{};
+};
+
+/// A connection to one server, made on first use. Safe to share between threads; copies share it.
+/// Every method throws Error on failure.
+class Client {
+ public:
+  explicit Client(const std::string& address, ClientOptions options = {});
+
+  /// A tensor with these row-major elements. The span is not used after this returns.
+  template <Element T, std::size_t kExtent>
+  Tensor upload(std::span<T, kExtent> values, Shape shape) const {
+    return upload_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)});
+  }
+  Tensor upload_bytes(std::span<const std::byte> bytes, TensorType type) const;
+
+  /// Like `upload`, but the elements are sent with the first job that uses them, which computes
+  /// while they arrive. They must stay alive and unchanged until such a job has succeeded.
+  template <Element T, std::size_t kExtent>
+  Tensor borrow(std::span<T, kExtent> values, Shape shape) const {
+    return borrow_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)});
+  }
+  Tensor borrow_bytes(std::span<const std::byte> bytes, TensorType type) const;
+
+  /// The tensor stored under `name`. Each job reads the value that the name has when the job is
+  /// accepted, and fails if its type or shape has changed, or it is not at `generation`.
+  Tensor named(const std::string& name, std::optional<std::uint64_t> generation = {}) const;
+
+  /// Computes `tensor` if need be and stores it under `name`, for any client to use.
+  TensorInfo put(const std::string& name, const Tensor& tensor,
+                 const PutOptions& options = {}) const;
+  TensorInfo info(const std::string& name) const;
+  std::vector<TensorInfo> list(const std::string& prefix = "") const;
+  void remove(const std::string& name, std::optional<std::uint64_t> if_generation = {}) const;
+
+  /// Fetches several results with one job: `auto [x, y] = gpu.get(a, b)`.
+  std::vector<Array> get(std::span<const Tensor> tensors) const;
+  template <std::same_as<Tensor>... Tensors>
+  std::array<Array, sizeof...(Tensors)> get(const Tensors&... tensors) const {
+    std::vector<Array> arrays = get(std::vector<Tensor>{tensors...});
+    auto next = [at = arrays.begin()](const Tensor&) mutable { return std::move(*at++); };
+    return {next(tensors)...};
+  }
+
+  /// Sends the recorded work for these tensors without waiting, and keeps them on the server.
+  /// If the job fails, whatever uses them throws its error.
+  void eval(std::span<const Tensor> tensors) const;
+  template <std::same_as<Tensor>... Tensors>
+  void eval(const Tensors&... tensors) const {
+    eval(std::vector<Tensor>{tensors...});
+  }
+
+  /// Like `eval`, but returns once the tensors have been computed.
+  void wait(std::span<const Tensor> tensors) const;
+  template <std::same_as<Tensor>... Tensors>
+  void wait(const Tensors&... tensors) const {
+    wait(std::vector<Tensor>{tensors...});
+  }
+
+  ServerStatus status() const;
+
+ private:
+  std::shared_ptr<detail::Session> session_;
+};
+
+/// Sets gRPC and the memory allocator up for the lowest latency and fastest transfers. The
+/// settings hold for the whole process, so the library never applies them by itself. Call this
+/// first in `main`, before any thread starts or gRPC is used.
+void tune_process();
+
+}  // namespace telemat
