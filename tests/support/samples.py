@@ -1,0 +1,69 @@
+"""Seeded random shapes and values."""
+
+import math
+import zlib
+
+import numpy as np
+from tensors import FLOATS
+
+LENGTHS = (1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 30, 33, 64, 67)
+
+
+def seeded(*key):
+    """A generator that depends only on `key`, so that any case can be run again alone."""
+    return np.random.default_rng(zlib.crc32(repr(key).encode()))
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def random_shape(rng, min_rank=0, max_rank=5, max_elements=5000):
+    shape = [pick(rng, LENGTHS) for _ in range(rng.integers(min_rank, max_rank + 1))]
+    while math.prod(shape) > max_elements:
+        shape[np.argmax(shape)] //= 2
+    return tuple(shape)
+
+
+def broadcastable_to(rng, shape):
+    """`shape` with some leading axes dropped and some lengths set to 1."""
+    dropped = rng.integers(len(shape) + 1) if rng.random() < 0.3 else 0
+    return tuple(1 if rng.random() < 0.25 else length for length in shape[dropped:])
+
+
+def random_axes(rng, rank):
+    """Some axes in any order, some of them negative; none stands for all."""
+    axes = rng.permutation(rank)[: rng.integers(rank + 1)]
+    return tuple(int(axis) - rank * int(rng.integers(2)) for axis in axes)
+
+
+def random_array(rng, dtype, shape):
+    """Integers over their whole range, so that they wrap, or normal floats."""
+    dtype = np.dtype(dtype)
+    if dtype in FLOATS:
+        return np.asarray(rng.standard_normal(shape)).astype(dtype)
+    if dtype == np.bool_:
+        return np.asarray(rng.random(shape) < 0.5)
+    limits = np.iinfo(dtype)
+    return np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+
+
+def small_whole_numbers(rng, dtype, shape):
+    """Values whose float sums are exact, so that one lost or repeated element shows."""
+    return np.asarray(rng.integers(-3, 4, shape, np.int8)).astype(dtype)
+
+
+def reduction_operand(rng, op, dtype, shape):
+    """Values for which `op` does not always give the same answer."""
+    values = random_array(rng, dtype, shape)
+    if op in ("all", "any"):
+        zero = rng.random(shape) < pick(rng, (0, 0.03, 0.5, 0.97, 1))
+        return np.where(
+            zero, np.zeros((), dtype), np.where(values == 0, np.ones((), dtype), values)
+        )
+    if op == "prod" and values.dtype in FLOATS:
+        near_one = rng.choice((-1, 1), shape) * 2 ** rng.uniform(-0.25, 0.25, shape)
+        return np.asarray(near_one).astype(dtype)
+    if op == "prod" and values.dtype != np.bool_:
+        return np.asarray(values | 1)  # Even factors soon wrap to zero.
+    return values
