@@ -62,13 +62,16 @@ Status error(const Reason& reason, const Parts&... parts) {
   return make_error(reason, absl::StrCat(parts...));
 }
 
+/// The same error with `context` and a colon before its message.
+Status in_context(const std::string& context, const Status& status);
+
 /// The reason's name; for a status made elsewhere, the name of its code.
 std::string reason_of(const Status& status);
 bool has_reason(const Status& status, const Reason& reason);
 std::optional<std::chrono::milliseconds> retry_delay_of(const Status& status);
 
 /// A client's text in quotes, escaped and cut short, so that it is safe in a message or a log.
-std::string quoted(std::string_view text);
+std::string quote(std::string_view text);
 
 /// Such as "1.5 GiB".
 std::string format_bytes(std::uint64_t bytes);

@@ -1,0 +1,7 @@
+telemat_library(core
+  SOURCES error.cc inference.cc launch.cc operations.cc promotion.cc shape.cc status.cc types.cc
+  PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::cord Threads::Threads
+  PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(telemat_core PUBLIC include)
+set_source_files_properties(status.cc PROPERTIES
+  COMPILE_DEFINITIONS TELEMAT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,87 @@
+// A job as plain values: what the client records and the server runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/operations.h"
+#include "core/promotion.h"
+#include "telemat/types.h"
+
+namespace telemat {
+
+/// A tensor that travels with a job. `owner` keeps `bytes` alive.
+struct InlineTensor {
+  TensorType type;
+  std::span<const std::byte> bytes{};
+  std::shared_ptr<const void> owner{};
+};
+
+struct LeasedId {
+  std::string lease;
+  std::uint64_t id = 0;
+  auto operator<=>(const LeasedId&) const = default;
+};
+
+struct NamedId {
+  std::string name;
+  std::optional<std::uint64_t> generation{};
+};
+
+struct TensorRef {
+  std::variant<LeasedId, NamedId> id;
+  std::optional<TensorType> type{};  ///< What the client expects to find.
+};
+
+using Input = std::variant<InlineTensor, TensorRef, Scalar>;
+
+struct Node {
+  Operation operation;
+  std::vector<std::size_t> operands;  ///< Value numbers: the inputs, then the nodes.
+};
+
+struct Reply {
+  bool as_numbers = false;
+};
+
+struct NameWrite {
+  std::string name;
+  std::optional<std::uint64_t> if_generation{};  ///< 0: the name must not exist.
+};
+
+using Destination = std::variant<Reply, LeasedId, NameWrite>;
+
+struct Output {
+  std::size_t value = 0;
+  Destination destination{};
+};
+
+struct Program {
+  std::vector<Input> inputs;
+  std::vector<Node> nodes;
+  std::vector<Output> outputs;
+};
+
+struct JobResult {
+  struct Item {
+    InlineTensor tensor;  ///< Has bytes only for a Reply.
+    std::uint64_t generation = 0;
+  };
+  std::vector<Item> items;  ///< One for each output.
+  JobReport report;
+};
+
+struct ByteRange {
+  std::uint64_t offset = 0;
+  std::uint64_t size_bytes = 0;
+  std::uint64_t end() const { return offset + size_bytes; }
+  bool operator==(const ByteRange&) const = default;
+};
+
+}  // namespace telemat

@@ -1,0 +1,18 @@
+#pragma once
+
+namespace telemat {
+
+/// A device's rough speeds, for estimates. They follow from its model and never from timing, so
+/// that the same program is always cut in the same places.
+struct Rates {
+  double memory_bytes_per_second = 1e10;
+  double link_bytes_per_second = 1e10;
+  double float32_flops = 1e11;
+  double float64_flops = 5e10;
+  double half_flops = 1e11;  ///< tf32 is taken as half of this.
+  double integer_ops = 1e10;
+  double launch_seconds = 5e-6;
+  double slice_seconds = 0.1;  ///< Longer operations are cut into slices of about this.
+};
+
+}  // namespace telemat

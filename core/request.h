@@ -1,0 +1,23 @@
+// What travels down the server's layers with every request.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/error.h"
+
+namespace telemat {
+
+/// Whose request it is. Names, leases and fair shares are all per tenant.
+using Tenant = std::string;
+
+/// Called exactly once with the outcome.
+template <class T>
+using Completion = std::function<void(StatusOr<T>)>;
+
+/// A tensor's bytes. Only the scheduler looks inside; the store just counts references.
+class Value;
+using ValueRef = std::shared_ptr<Value>;
+
+}  // namespace telemat

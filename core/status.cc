@@ -1,0 +1,81 @@
+#include "telemat/status.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+#include "core/error.h"
+#include "core/status_fields.h"
+
+namespace telemat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+#define TELEMAT_PUT(field) json[#field] = source.field;
+#define TELEMAT_PUT_READING(field) json[#field] = source.field ? Json(*source.field) : Json();
+
+Json device_json(const DeviceStatus& source) {
+  Json json;
+  TELEMAT_DEVICE_FIELDS(TELEMAT_PUT)
+  TELEMAT_DEVICE_READINGS(TELEMAT_PUT_READING)
+  return json;
+}
+
+template <class T>
+std::string reading(const std::optional<T>& value, const char* unit = "") {
+  return value ? absl::StrFormat("%.0f%s", static_cast<double>(*value), unit) : "unknown";
+}
+
+std::string describe(const DeviceStatus& d) {
+  std::string text = absl::StrFormat("device %d (%s): %s\n", d.index, d.backend, d.name);
+  absl::StrAppendFormat(&text, "  memory     %s used of %s; the hardware has %s\n",
+                        format_bytes(d.memory_used_bytes), format_bytes(d.memory_limit_bytes),
+                        format_bytes(d.memory_total_bytes));
+  absl::StrAppendFormat(&text, "  jobs       %d queued, %d running, %d finished\n", d.queued_jobs,
+                        d.running_jobs, d.finished_jobs);
+  if (d.backend != "cuda") return text;
+  absl::StrAppendFormat(&text, "  identity   %s at PCI %s\n", d.uuid, d.pci_id);
+  absl::StrAppendFormat(&text, "  cores      compute capability %s, %d SMs at %d MHz\n",
+                        d.compute_capability, d.multiprocessors, d.clock_mhz);
+  absl::StrAppendFormat(&text, "  bus        %d bits at %d MHz, L2 %s, %d copy engines\n",
+                        d.memory_bus_bits, d.memory_clock_mhz, format_bytes(d.l2_cache_bytes),
+                        d.copy_engines);
+  absl::StrAppendFormat(&text, "  software   driver %s (CUDA %s), runtime %s\n", d.driver_version,
+                        d.driver_cuda_version, d.runtime_version);
+  absl::StrAppendFormat(&text, "  now        utilization %s, temperature %s, power %s of %s\n",
+                        reading(d.utilization_percent, "%"), reading(d.temperature_celsius, " C"),
+                        reading(d.power_watts, " W"), reading(d.power_limit_watts, " W"));
+  absl::StrAppendFormat(&text, "  ECC errors %s corrected, %s uncorrected\n",
+                        reading(d.ecc_corrected_errors), reading(d.ecc_uncorrected_errors));
+  return text;
+}
+
+}  // namespace
+
+std::string to_json(const ServerStatus& status) {
+  const ServerStatus& source = status;
+  Json json;
+  TELEMAT_PUT(instance)
+  TELEMAT_SERVER_FIELDS(TELEMAT_PUT)
+  json["devices"] = Json::array();
+  for (const DeviceStatus& device : source.devices) json["devices"].push_back(device_json(device));
+  TELEMAT_PUT(limits)
+  TELEMAT_PUT(operations)
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string to_string(const ServerStatus& status) {
+  std::string text =
+      absl::StrFormat("telemat %s, instance %s: %s, up %.0f s\n", status.version, status.instance,
+                      status.ready ? "ready" : "not ready", status.uptime_seconds);
+  if (!status.note.empty()) absl::StrAppend(&text, status.note, "\n");
+  absl::StrAppendFormat(&text, "%d jobs, %d uploads, %d named tensors, %d in %d leases\n",
+                        status.jobs, status.uploads, status.named_tensors, status.leased_tensors,
+                        status.leases);
+  for (const DeviceStatus& device : status.devices) text += describe(device);
+  return text;
+}
+
+std::string version() { return TELEMAT_VERSION; }
+
+}  // namespace telemat

@@ -1,0 +1,19 @@
+// The plain fields of the status types, listed once for every conversion of them.
+#pragma once
+
+// clang-format off
+#define TELEMAT_SERVER_FIELDS(X) \
+  X(version) X(ready) X(note) X(uptime_seconds) X(jobs) X(leases) X(leased_tensors) \
+  X(named_tensors) X(uploads)
+
+#define TELEMAT_DEVICE_FIELDS(X) \
+  X(index) X(backend) X(name) X(uuid) X(pci_id) X(compute_capability) X(multiprocessors) \
+  X(clock_mhz) X(memory_clock_mhz) X(memory_bus_bits) X(memory_total_bytes) X(l2_cache_bytes) \
+  X(copy_engines) X(driver_version) X(driver_cuda_version) X(runtime_version) \
+  X(memory_limit_bytes) X(memory_used_bytes) X(pinned_used_bytes) X(queued_jobs) X(running_jobs) \
+  X(queued_steps) X(queued_copies) X(finished_jobs)
+
+#define TELEMAT_DEVICE_READINGS(X) \
+  X(utilization_percent) X(temperature_celsius) X(power_watts) X(power_limit_watts) \
+  X(ecc_corrected_errors) X(ecc_uncorrected_errors)
+// clang-format on
