@@ -1,0 +1,52 @@
+// Products through cuBLASLt.
+#pragma once
+
+#include <cublasLt.h>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "core/error.h"
+#include "core/launch.h"
+
+namespace telemat::cuda {
+
+inline constexpr std::size_t kBlasWorkspaceBytes = std::size_t{32} << 20;
+
+Status check(cublasStatus_t result, const char* doing);
+
+/// Whether cuBLASLt is worth asking: not for small products, nor for most integer ones.
+bool suits_blas(const Launch& launch);
+
+/// Equal for launches that can share a BlasProduct.
+std::string blas_key(const Launch& launch);
+
+/// A product's descriptors and the algorithm chosen for it. Immutable.
+class BlasProduct {
+ public:
+  /// Takes the heuristic's first candidate that is known to be right, without timing any. Null if
+  /// there is none. The handle's device must be current.
+  static StatusOr<std::shared_ptr<const BlasProduct>> choose(cublasLtHandle_t handle,
+                                                             const Launch& launch);
+
+  BlasProduct() = default;
+  BlasProduct(const BlasProduct&) = delete;
+  BlasProduct& operator=(const BlasProduct&) = delete;
+  ~BlasProduct();
+
+  /// `workspace` has kBlasWorkspaceBytes and belongs to `stream`.
+  Status launch(cublasLtHandle_t handle, const Launch& launch, const LaunchBuffers& buffers,
+                std::byte* workspace, cudaStream_t stream) const;
+
+ private:
+  Status describe(const Launch& launch);
+
+  cublasLtMatmulDesc_t operation_ = nullptr;
+  cublasLtMatrixLayout_t a_ = nullptr;
+  cublasLtMatrixLayout_t b_ = nullptr;
+  cublasLtMatrixLayout_t c_ = nullptr;
+  cublasLtMatmulAlgo_t algorithm_{};
+};
+
+}  // namespace telemat::cuda

@@ -1,0 +1,199 @@
+// Folds a group's result. The generated code defines Group, Reducer and Out before this file.
+//
+// A team of threads shares each output. Block (x, y) takes the xth run of outputs and the yth
+// split of their elements; with several splits, reduce_partials finishes the work. The order of
+// every sum follows from the launch's geometry alone.
+#pragma once
+
+#include "memory.cuh"
+#include "reducers.cuh"
+
+namespace telemat::cuda {
+
+using Arguments = GroupArguments<Group::kInputs>;
+using Element = Group::Result;
+using State = Reducer::State;
+static_assert(sizeof(State) <= kMaxStateBytes && sizeof(State) % 4 == 0);
+
+constexpr int kWarpBits = 5;
+
+/// A thread's place: which member of its team it is, and which of the block's teams that is.
+struct Seat {
+  int member, team, teams;
+  __forceinline__ explicit Seat(Team by)
+      : member((threadIdx.x >> by.shift) & ((1 << by.bits) - 1)),
+        team(by.shift == 0 ? threadIdx.x >> by.bits : threadIdx.x & ((1 << by.shift) - 1)),
+        teams(kThreads >> by.bits) {}
+};
+
+/// Leaves each team's merged states with its first member. Every thread of the block must call it.
+template <bool kAcrossWarps, int kCount>
+__forceinline__ void merge_team(State (&states)[kCount], Team team, bool first_member) {
+  const int end = team.shift + team.bits;
+#pragma unroll 1
+  for (int bit = team.shift; bit < end && bit < kWarpBits; ++bit) {
+#pragma unroll
+    for (State& state : states) {
+      unsigned words[sizeof(State) / 4];
+      memcpy(words, &state, sizeof words);
+#pragma unroll
+      for (unsigned& word : words) word = __shfl_xor_sync(~0U, word, 1 << bit);
+      State other;
+      memcpy(&other, words, sizeof words);
+      state = Reducer::merge(state, other);
+    }
+  }
+  if constexpr (kAcrossWarps) {
+    const int low = team.shift > kWarpBits ? team.shift : kWarpBits;
+    if (end <= low) return;
+    __shared__ State shared[kCount][kThreads];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) shared[i][threadIdx.x] = states[i];
+    __syncthreads();
+    if (!first_member) return;
+#pragma unroll 1
+    for (int other = 1; other < 1 << (end - low); ++other) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        states[i] = Reducer::merge(states[i], shared[i][threadIdx.x + (other << low)]);
+      }
+    }
+  }
+}
+
+template <Walk kWalk>
+__forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) {
+  constexpr Access kAccess = access_of(kWalk, Group::kWidestBytes);
+  constexpr int kAcross = kAccess.across, kAlong = kAccess.along;
+  constexpr int kUnroll = kAccess.unroll, kRuns = kAccess.outputs;
+  using Packs = Group::Packs<kAcross * kAlong>;
+  using Run = reducers::Run<kAlong>;
+
+  const Seat seat(job.team);
+  const auto output = [&](int run) {
+    return ((Index{blockIdx.x} * kRuns + run) * seat.teams + seat.team) * kAcross;
+  };
+  Offsets<Group::kInputs> origins[kRuns];
+  State states[kRuns * kAcross];
+  Element firsts[kRuns * kAcross] = {};
+#pragma unroll
+  for (int run = 0; run < kRuns; ++run) {
+    // A team beyond the last output repeats the first, so that no load needs a guard.
+    origins[run] = advance({}, group, 0, job.kept_rank, output(run) < job.outputs ? output(run) : 0);
+    Group::Packs<kAcross> packs;
+    if constexpr (Reducer::kNeedsFirst) {
+      Group::each(packs,
+                  [&](auto& pack, int i) { pack.load(group.inputs[i].data, origins[run].of[i]); });
+    }
+#pragma unroll
+    for (int lane = 0; lane < kAcross; ++lane) {
+      states[run * kAcross + lane] = Reducer::identity();
+      if constexpr (Reducer::kNeedsFirst) {
+        firsts[run * kAcross + lane] = Group::apply(packs, lane, group.scalars);
+      }
+    }
+  }
+
+  const auto load = [&](Packs& packs, int run, Index index) {
+    const int last = kAccess.nested ? group.rank : job.kept_rank + 1;
+    const auto at = advance(origins[run], group, job.kept_rank, last, index);
+    Group::each(packs, [&](auto& pack, int i) { pack.load(group.inputs[i].data, at.of[i]); });
+  };
+  const auto fold = [&]<int kLoads>(const Packs* packs, int run, Run where) {
+#pragma unroll
+    for (int lane = 0; lane < kAcross; ++lane) {
+      Element x[kLoads * kAlong];
+#pragma unroll
+      for (int i = 0; i < kLoads * kAlong; ++i) {
+        x[i] = Group::apply(packs[i / kAlong], lane + i % kAlong, group.scalars);
+      }
+      State& state = states[run * kAcross + lane];
+      state = Reducer::merge(state, Reducer::fold(x, where, firsts[run * kAcross + lane]));
+    }
+  };
+
+  const int step = kAlong << job.team.bits;
+  const Index begin = blockIdx.y * job.span;
+  const Index end = begin + job.span < job.length ? begin + job.span : job.length;
+  Index index = begin + seat.member * kAlong;
+#pragma unroll 1
+  for (; index + (kUnroll - 1) * step < end; index += kUnroll * step) {
+    Packs packs[kRuns][kUnroll];
+#pragma unroll
+    for (int i = 0; i < kRuns * kUnroll; ++i) {
+      load(packs[i / kUnroll][i % kUnroll], i / kUnroll, index + i % kUnroll * step);
+    }
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      fold.template operator()<kUnroll>(packs[run], run, {index, step});
+    }
+  }
+  if constexpr (kUnroll > 1) {
+    constexpr int kRest = kUnroll > 4 ? 4 : kUnroll - 1;
+#pragma unroll 1
+    for (; index < end; index += kRest * step) {
+      Packs packs[kRuns][kRest];
+#pragma unroll
+      for (int i = 0; i < kRuns * kRest; ++i) {
+        const Index at = index + i % kRest * step;
+        if (at < end) load(packs[i / kRest][i % kRest], i / kRest, at);
+      }
+#pragma unroll
+      for (int i = 0; i < kRuns * kRest; ++i) {
+        const Index at = index + i % kRest * step;
+        if (at < end) fold.template operator()<1>(&packs[i / kRest][i % kRest], i / kRest, {at, 0});
+      }
+    }
+  }
+
+  // The host gives the walks with several runs no team that is wider than a warp.
+  merge_team<kRuns == 1>(states, job.team, seat.member == 0);
+#pragma unroll
+  for (int run = 0; run < kRuns; ++run) {
+    if (seat.member != 0 || output(run) >= job.outputs) return;
+    Pack<Out, kAcross> result;
+#pragma unroll
+    for (int lane = 0; lane < kAcross; ++lane) {
+      const State& state = states[run * kAcross + lane];
+      if (job.splits > 1) {
+        static_cast<State*>(job.partials)[blockIdx.y * job.outputs + output(run) + lane] = state;
+      } else {
+        result.lanes[lane] = cast<Out>(Reducer::finish(state, job.divisor));
+      }
+    }
+    if (job.splits == 1) result.store(job.out, output(run));
+  }
+}
+
+#define TELEMAT_REDUCE_KERNEL(name, walk)                                                          \
+  extern "C" __global__ void __launch_bounds__(kThreads)                                           \
+      name(const __grid_constant__ ReduceArguments job, const __grid_constant__ Arguments group) { \
+    reduce<Walk::walk>(job, group);                                                                \
+  }
+
+TELEMAT_REDUCE_KERNEL(reduce_rows, kRows)
+TELEMAT_REDUCE_KERNEL(reduce_short_rows, kShortRows)
+TELEMAT_REDUCE_KERNEL(reduce_columns, kColumns)
+TELEMAT_REDUCE_KERNEL(reduce_singles, kSingles)
+TELEMAT_REDUCE_KERNEL(reduce_short_singles, kShortSingles)
+TELEMAT_REDUCE_KERNEL(reduce_nested, kNested)
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    reduce_partials(const __grid_constant__ ReduceArguments job) {
+  const Seat seat(job.team);
+  const Index output = Index{blockIdx.x} * seat.teams + seat.team;
+  State states[1] = {Reducer::identity()};
+  if (output < job.outputs) {
+    const State* partials = static_cast<const State*>(job.partials) + output;
+#pragma unroll 4
+    for (int split = seat.member; split < job.splits; split += 1 << job.team.bits) {
+      states[0] = Reducer::merge(states[0], partials[split * job.outputs]);
+    }
+  }
+  merge_team<true>(states, job.team, seat.member == 0);
+  if (seat.member == 0 && output < job.outputs) {
+    static_cast<Stored<Out>*>(job.out)[output] = cast<Out>(Reducer::finish(states[0], job.divisor));
+  }
+}
+
+}  // namespace telemat::cuda

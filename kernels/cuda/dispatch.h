@@ -1,0 +1,36 @@
+// Chooses and launches our own kernels. Every choice follows from the launch and the number of
+// multiprocessors, so the same job always gives the same bits.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "core/launch.h"
+#include "kernels/cuda/module.h"
+
+namespace telemat::cuda {
+
+/// `module` is compiled from module_source of the launch, and `stream`'s device is current.
+struct Target {
+  const Module& module;
+  cudaStream_t stream;
+  int multiprocessors;
+};
+
+Status launch_map(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
+
+std::size_t reduce_scratch_bytes(const Launch& launch, int multiprocessors);
+Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
+
+struct ProductTask {
+  const Launch& launch;
+  const LaunchBuffers& buffers;
+};
+
+std::size_t product_scratch_bytes(const Launch& launch, int multiprocessors);
+
+/// Runs up to kMaxProblems products of the same dtypes in one launch, each with the bits that it
+/// would have alone.
+Status launch_products(const Target& target, std::span<const ProductTask> tasks);
+
+}  // namespace telemat::cuda

@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/shape.h"
+#include "kernels/cuda/dispatch.h"
+#include "kernels/cuda/group_arguments.h"
+#include "kernels/cuda/source.h"
+
+namespace telemat::cuda {
+namespace {
+
+constexpr Index kBlocksPerMultiprocessor = 32;  // Enough that the last wave is a small share.
+constexpr Index kFewestRounds = 4;              // A split is worth its partial only after these.
+constexpr Index kMostRounds = 256;              // Bounds the sequential part of a sum.
+constexpr Index kMostSplits = 65535;
+constexpr int kWarpBits = 5;
+
+constexpr std::array kKernels{"reduce_rows",    "reduce_short_rows",    "reduce_columns",
+                              "reduce_singles", "reduce_short_singles", "reduce_nested"};
+
+int floor_log2(Index x) {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1)))) - 1;
+}
+
+int ceil_log2(Index x) { return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(x - 1))); }
+
+/// A team of `bits` bits whose members are far apart, so that neighbours take neighbouring outputs.
+Team spread_team(int bits) { return {bits == 0 ? 0 : kThreadBits - bits, bits}; }
+
+struct Geometry {
+  Geometry(const Launch& launch, int multiprocessors);
+
+  Walk walk = Walk::kNested;
+  Team team{};
+  Index outputs = 1;
+  Index length = 1;
+  Index tiles = 1;
+  Index splits = 1;
+  Index span = 1;
+
+ private:
+  void choose(const Launch& launch, std::size_t kept, int element_bytes);
+};
+
+void Geometry::choose(const Launch& launch, std::size_t kept, int element_bytes) {
+  const std::size_t rank = launch.shape.size();
+  const auto packs = [&](std::size_t axis, int lanes) {
+    return std::ranges::all_of(
+        launch.inputs, [&](const Layout& in) { return packs_along(launch, in, axis, lanes); });
+  };
+  const Shape& strides = launch.inputs[0].strides;
+  const bool columns = kept > 0 && (kept == rank || strides[kept - 1] < strides[rank - 1]);
+
+  if (rank > kept + 1) {
+    walk = Walk::kNested;
+  } else if (columns) {
+    const int lanes = access_of(Walk::kColumns, element_bytes).across;
+    if (packs(kept - 1, lanes) && packs_along(launch, launch.output, kept - 1, lanes)) {
+      walk = Walk::kColumns;
+    } else {
+      walk = length < 32 ? Walk::kShortSingles : Walk::kSingles;
+    }
+  } else if (const Access rows = access_of(Walk::kRows, element_bytes);
+             rank > 0 && packs(rank - 1, rows.along)) {
+    walk = length < Index{rows.along} * rows.unroll ? Walk::kShortRows : Walk::kRows;
+  } else {
+    walk = length < 256 ? Walk::kShortSingles : Walk::kSingles;
+  }
+
+  const Access access = access_of(walk, element_bytes);
+  const int useful_bits = floor_log2(length / (Index{access.along} * access.unroll));
+  if (walk == Walk::kShortRows || (columns && walk == Walk::kShortSingles)) {
+    team = {};
+  } else if (columns) {
+    // Unaligned rows waste a sector at each end of a block's run, so theirs is made longer.
+    const int run_bits = std::min(ceil_log2(ceil_div(outputs, access.across)),
+                                  access.across > 1 ? kWarpBits : kWarpBits + 2);
+    team = spread_team(std::min(useful_bits, kThreadBits - run_bits));
+  } else {
+    // Merging across warps pays only when each thread has several rounds to do.
+    team = {0, std::min({useful_bits, std::max(useful_bits - 2, kWarpBits), kThreadBits})};
+  }
+}
+
+Geometry::Geometry(const Launch& launch, int multiprocessors) {
+  const auto& kernel = std::get<ReduceKernel>(launch.kernel);
+  for (std::size_t axis = 0; axis < launch.shape.size(); ++axis) {
+    (axis < kernel.kept_axes ? outputs : length) *= launch.shape[axis];
+  }
+  const int element_bytes = widest_bytes(kernel.group);
+  choose(launch, kernel.kept_axes, element_bytes);
+
+  const Access access = access_of(walk, element_bytes);
+  tiles = ceil_div(outputs, Index{kThreads >> team.bits} * access.across * access.outputs);
+  const Index round = (Index{access.along} * access.unroll) << team.bits;
+  const Index rounds = ceil_div(length, round);
+  const Index to_fill = std::min<Index>(multiprocessors * kBlocksPerMultiprocessor / tiles,
+                                        rounds / kFewestRounds);
+  const Index wanted =
+      std::min(std::max<Index>(to_fill, ceil_div(rounds, kMostRounds)), kMostSplits);
+  span = ceil_div(rounds, wanted) * round;
+  splits = ceil_div(length, span);
+}
+
+}  // namespace
+
+std::size_t reduce_scratch_bytes(const Launch& launch, int multiprocessors) {
+  const Geometry geometry(launch, multiprocessors);
+  return geometry.splits > 1 ? geometry.splits * geometry.outputs * kMaxStateBytes : 0;
+}
+
+Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuffers& buffers) {
+  const auto& kernel = std::get<ReduceKernel>(launch.kernel);
+  const Geometry geometry(launch, target.multiprocessors);
+  const HostGroupArguments inputs = group_arguments(launch, kernel.group, buffers, kernel.kept_axes);
+  ReduceArguments job{
+      .out = buffers.output + offset_bytes(launch.output),
+      .partials = buffers.scratch,
+      .outputs = geometry.outputs,
+      .length = geometry.length,
+      .span = geometry.span,
+      .divisor = static_cast<double>(std::max<Index>(geometry.length - kernel.ddof, 0)),
+      .splits = static_cast<int>(geometry.splits),
+      .kept_rank = std::max(static_cast<int>(kernel.kept_axes), 1),
+      .team = geometry.team,
+  };
+  RETURN_IF_ERROR(target.module.launch(kKernels.at(static_cast<std::size_t>(geometry.walk)),
+                                       geometry.tiles, geometry.splits, {&job, &inputs},
+                                       target.stream));
+  if (geometry.splits == 1) return OkStatus();
+  job.team = spread_team(std::min(floor_log2(geometry.splits / 4), kThreadBits));
+  return target.module.launch("reduce_partials", ceil_div(job.outputs, kThreads >> job.team.bits), 1,
+                              {&job}, target.stream);
+}
+
+}  // namespace telemat::cuda
