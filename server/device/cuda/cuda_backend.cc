@@ -1,0 +1,93 @@
+#include "server/device/cuda/cuda_backend.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "kernels/cuda/errors.h"
+#include "server/device/cuda/cuda_device.h"
+
+namespace telemat {
+namespace {
+
+using cuda::check;
+
+/// Left for kernels' code, the libraries, and the rounding of the pool.
+constexpr std::size_t kHeadroomBytes = std::size_t{1} << 30;
+
+void set_environment() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is running yet.
+  for (const char* lowers_precision :
+       {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION",
+        "CUBLAS_EMULATE_DOUBLE_PRECISION", "CUBLAS_EMULATION_STRATEGY"}) {
+    unsetenv(lowers_precision);
+  }
+  // Streams that share a hardware queue wait for each other.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
+StatusOr<Devices> open_logical_devices(int ordinal, std::size_t count, const CudaOptions& options) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<Gpu> gpu, Gpu::open(ordinal, options));
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  RETURN_IF_ERROR(check(cudaMemGetInfo(&free_bytes, &total_bytes), "reading the free memory"));
+  const std::size_t share = (free_bytes - std::min(kHeadroomBytes, free_bytes / 4)) / count;
+  if (options.memory_bytes.value_or(0) > share) {
+    return error(reason::kOutOfMemory, "--device-memory is ", format_bytes(*options.memory_bytes),
+                 ", but GPU ", ordinal, " has only ", format_bytes(share), " free for each device");
+  }
+  Devices devices(count);
+  for (auto& device : devices) {
+    ASSIGN_OR_RETURN(device, open_cuda_device(gpu, options.memory_bytes.value_or(share)));
+  }
+  return devices;
+}
+
+}  // namespace
+
+StatusOr<Devices> open_cuda_devices(const CudaOptions& options) {
+  set_environment();
+  int present = 0;
+  const cudaError_t counted = cudaGetDeviceCount(&present);
+  if (counted == cudaErrorInsufficientDriver) {
+    return absl::UnavailableError("there is no NVIDIA driver, or it is older than release 580");
+  }
+  RETURN_IF_ERROR(check(counted, "looking for GPUs"));
+
+  Devices devices;
+  if (options.ordinals.empty()) {
+    Status skipped = absl::UnavailableError("there is no GPU");
+    for (int ordinal = 0; ordinal < present; ++ordinal) {
+      StatusOr<Devices> one = open_logical_devices(ordinal, 1, options);
+      if (one.ok()) {
+        devices.push_back(std::move(one->front()));
+      } else {
+        skipped = one.status();
+        spdlog::warn("leaving out GPU {}: {}", ordinal, std::string(skipped.message()));
+      }
+    }
+    if (devices.empty()) return skipped;
+    return devices;
+  }
+
+  std::map<int, Devices> opened;
+  for (const int ordinal : options.ordinals) {
+    if (ordinal >= present) {
+      return absl::UnavailableError(
+          absl::StrCat("there is no GPU ", ordinal, ": this machine shows ", present));
+    }
+    Devices& logical = opened[ordinal];
+    if (logical.empty()) {
+      ASSIGN_OR_RETURN(logical, open_logical_devices(
+                                    ordinal, std::ranges::count(options.ordinals, ordinal), options));
+    }
+    devices.push_back(std::move(logical.back()));
+    logical.pop_back();
+  }
+  return devices;
+}
+
+}  // namespace telemat

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "kernels/cuda/blas.h"
+#include "kernels/cuda/module.h"
+#include "server/device/background_cache.h"
+#include "server/device/cuda/cuda_backend.h"
+#include "server/device/cuda/nvml.h"
+#include "server/device/cuda/owners.h"
+#include "server/device/disk_cache.h"
+
+namespace telemat {
+
+/// What the logical devices on one GPU share: its facts, kernels and cuBLASLt handle. One thread
+/// at a time may use it, except for `describe`.
+class Gpu {
+ public:
+  using ModuleRef = std::shared_ptr<const cuda::Module>;
+  using BlasRef = std::shared_ptr<const cuda::BlasProduct>;
+
+  /// Leaves the GPU current on this thread.
+  static StatusOr<std::shared_ptr<Gpu>> open(int ordinal, const CudaOptions& options);
+
+  Gpu(int ordinal, int architecture, DeviceStatus facts, BlasOwner blas, const CudaOptions& options);
+
+  int ordinal() const { return ordinal_; }
+  int multiprocessors() const { return static_cast<int>(facts_.multiprocessors); }
+  const Rates& rates() const { return rates_; }
+  cublasLtHandle_t blas() const { return blas_.get(); }
+  DeviceStatus describe() const;
+
+  Status make_current() const;
+
+  Eventual<ModuleRef> module(const Launch& launch, const Tenant& tenant);
+  Eventual<BlasRef> blas_product(const Launch& launch, const Tenant& tenant);
+
+ private:
+  StatusOr<ModuleRef> build(const std::string& source) const;
+
+  int ordinal_;
+  int architecture_;
+  DeviceStatus facts_;
+  Rates rates_;
+  Nvml nvml_;
+  BlasOwner blas_;
+  std::optional<DiskCache> disk_;
+  BackgroundCache<ModuleRef> modules_;
+  BackgroundCache<BlasRef> products_;
+};
+
+}  // namespace telemat

@@ -1,0 +1,90 @@
+// The backend interface. A backend carries out what it is told and decides nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/error.h"
+#include "core/launch.h"
+#include "core/rates.h"
+#include "core/request.h"
+#include "telemat/status.h"
+
+namespace telemat {
+
+/// Work on one stream runs in order. Streams run at the same time unless an event orders them.
+enum class Stream : std::uint8_t {
+  kUpload,
+  kDownload,
+  kPeer,
+  kUrgent,  ///< Compute, at high priority.
+  kCompute0,
+  kCompute1,
+  kCompute2,
+};
+
+inline constexpr std::size_t kStreamCount = 7;
+
+/// Owns memory, and must not outlive its device. Drop it only when no queued work uses it.
+using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+/// A point in a stream. It must not outlive its device.
+class Event {
+ public:
+  virtual ~Event() = default;
+  /// Whether all that came before it in its stream has finished. Never waits.
+  virtual StatusOr<bool> reached() = 0;
+  /// The device's time between two events that have both been reached.
+  virtual double seconds_since(const Event& earlier) const = 0;
+};
+
+/// A launch on its way to being runnable. Keep it until its work has finished.
+class Launchable {
+ public:
+  virtual ~Launchable() = default;
+  /// Never waits. The other methods may be called once this has returned true.
+  virtual StatusOr<bool> ready() = 0;
+  virtual std::size_t scratch_bytes() const = 0;
+  /// The kind of kernel, for job reports.
+  virtual const char* method() const = 0;
+  /// Queues the launch on a compute stream.
+  virtual Status run(Stream stream, const LaunchBuffers& buffers) = 0;
+};
+
+/// One thread at a time may use a device and what it has made, except for `describe`. No call
+/// waits for queued work, except `drain`. After an error with reason::kDeviceFault, nothing in
+/// the process can be trusted to work.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// The hardware's facts and live readings. Any thread may call it.
+  virtual DeviceStatus describe() const = 0;
+  virtual const Rates& rates() const = 0;
+  /// How much the scheduler may allocate.
+  virtual std::size_t capacity_bytes() const = 0;
+
+  /// Device memory with unspecified contents, usable on any stream at once.
+  virtual StatusOr<Buffer> allocate(std::size_t size_bytes) = 0;
+  /// Host memory that the streams can copy to and from. Slow: meant for start-up.
+  virtual StatusOr<Buffer> allocate_pinned(std::size_t size_bytes) = 0;
+
+  /// Each address lies in memory from `allocate` or `allocate_pinned`.
+  virtual Status copy(Stream stream, std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+  virtual StatusOr<std::unique_ptr<Event>> record(Stream stream) = 0;
+  /// Later work on `stream` starts only once `event` is reached.
+  virtual Status wait(Stream stream, const Event& event) = 0;
+
+  /// Starts whatever `launch` needs, such as a compilation, in `tenant`'s turn.
+  virtual std::unique_ptr<Launchable> prepare(const Launch& launch, const Tenant& tenant) = 0;
+
+  /// Waits until the streams are empty, for shutdown.
+  virtual void drain() = 0;
+};
+
+using Devices = std::vector<std::unique_ptr<Device>>;
+
+}  // namespace telemat

@@ -1,0 +1,103 @@
+#include "server/engine/admission.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace telemat {
+namespace {
+
+constexpr std::size_t kPartOverheadBytes = 128;
+constexpr std::size_t kLongestVarintBytes = 10;
+
+std::size_t inline_bytes(const Program& program) {
+  std::size_t bytes = 0;
+  for (const Input& input : program.inputs) {
+    if (const auto* tensor = std::get_if<InlineTensor>(&input)) bytes += tensor->bytes.size();
+  }
+  return bytes;
+}
+
+std::size_t reply_bytes(const TensorType& type, const Reply& reply) {
+  if (!reply.as_numbers) return type.size_bytes();
+  const std::size_t varint = std::min(size_of(type.dtype) * 8 / 7 + 1, kLongestVarintBytes);
+  return type.elements() * (is_float(type.dtype) ? sizeof(double) : varint);
+}
+
+}  // namespace
+
+std::size_t queued_size(const Program& program) {
+  return inline_bytes(program) + kPartOverheadBytes * (program.inputs.size() + program.nodes.size() +
+                                                       program.outputs.size());
+}
+
+Status check_size(const Program& program, const Limits& limits) {
+  if (program.nodes.size() > limits.max_nodes || program.outputs.size() > limits.max_nodes ||
+      program.inputs.size() > 2 * limits.max_nodes) {
+    return error(reason::kLimitExceeded, "the program has ", program.nodes.size(), " nodes, ",
+                 program.outputs.size(), " outputs and ", program.inputs.size(),
+                 " inputs; the limit is ", limits.max_nodes,
+                 " (--max-nodes), and twice that for inputs; send it in parts");
+  }
+  if (inline_bytes(program) > limits.max_message) {
+    return error(reason::kLimitExceeded, "the inline operands take ",
+                 format_bytes(inline_bytes(program)), ", and the limit is ",
+                 format_bytes(limits.max_message), " (--max-message); upload them instead");
+  }
+  if (queued_size(program) > limits.max_queued_bytes) {
+    return error(reason::kLimitExceeded, "the job takes ", format_bytes(queued_size(program)),
+                 ", and the whole queue holds ", format_bytes(limits.max_queued_bytes),
+                 " (--max-queued-bytes); upload its operands instead");
+  }
+  return OkStatus();
+}
+
+Status check_reply(const Program& program, std::span<const ValueType> types) {
+  std::size_t bytes = 0;
+  for (const Output& output : program.outputs) {
+    const TensorType& type = types[output.value].tensor;
+    bytes += kPartOverheadBytes;
+    if (const auto* reply = std::get_if<Reply>(&output.destination)) {
+      bytes += reply_bytes(type, *reply);
+    }
+    if (bytes > kMaxReplyBytes) {
+      return error(reason::kResultTooLarge, "with ", to_string(type), " the reply would take ",
+                   format_bytes(bytes), ", and it must stay under 4 MiB; keep the result under a ",
+                   "lease or a name, and download it");
+    }
+  }
+  return OkStatus();
+}
+
+Status check_no_cycle(std::span<const SlotRef> inputs, std::span<const SlotRef> outputs) {
+  std::unordered_set<const Slot*> own;
+  bool anyone_waits = false;
+  for (const SlotRef& output : outputs) {
+    if (output == nullptr) continue;
+    own.insert(output.get());
+    anyone_waits = anyone_waits || output.use_count() > 2;
+  }
+  // Nothing can lead back to a slot that only its lease and this job refer to.
+  if (!anyone_waits) return OkStatus();
+  std::unordered_set<const Slot*> seen;
+  std::vector<SlotRef> open(inputs.begin(), inputs.end());
+  while (!open.empty()) {
+    const SlotRef slot = std::move(open.back());
+    open.pop_back();
+    if (slot == nullptr || !seen.insert(slot.get()).second) continue;
+    if (own.contains(slot.get())) {
+      return error(reason::kBadRequest, "the job would wait for one of its own outputs");
+    }
+    open.insert(open.end(), slot->needs.begin(), slot->needs.end());
+  }
+  return OkStatus();
+}
+
+std::vector<NameWrite> name_writes(const Program& program) {
+  std::vector<NameWrite> writes;
+  for (const Output& output : program.outputs) {
+    if (const auto* write = std::get_if<NameWrite>(&output.destination)) writes.push_back(*write);
+  }
+  return writes;
+}
+
+}  // namespace telemat

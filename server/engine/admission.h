@@ -1,0 +1,26 @@
+// The checks that a program must pass before it is accepted, apart from those on its operations.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/inference.h"
+#include "server/engine/limits.h"
+#include "server/store/leases.h"
+
+namespace telemat {
+
+/// The memory that a program holds while it waits.
+std::size_t queued_size(const Program& program);
+
+Status check_size(const Program& program, const Limits& limits);
+
+/// Refuses results that would not fit in a reply.
+Status check_reply(const Program& program, std::span<const ValueType> types);
+
+/// Refuses a job that would wait for one of its own outputs, directly or through other jobs.
+Status check_no_cycle(std::span<const SlotRef> inputs, std::span<const SlotRef> outputs);
+
+std::vector<NameWrite> name_writes(const Program& program);
+
+}  // namespace telemat

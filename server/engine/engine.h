@@ -1,0 +1,69 @@
+// The service as a library: what the RPC and HTTP layers and the tests call.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/engine/jobs.h"
+#include "server/engine/state.h"
+#include "server/engine/tensors.h"
+#include "server/engine/uploads.h"
+#include "telemat/status.h"
+
+namespace telemat {
+
+struct EngineOptions {
+  Limits limits{};
+  std::string note{};  ///< Shown in the status, such as why there is no GPU.
+  /// Called once, on any thread, when a device is lost. Work in flight is answered by then.
+  std::function<void(const Status&)> on_fault{};
+};
+
+/// Thread-safe.
+class Engine {
+ public:
+  static StatusOr<std::unique_ptr<Engine>> open(Devices devices, EngineOptions options);
+
+  Engine(Devices devices, Scheduler scheduler, EngineOptions options);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  Jobs& jobs() { return jobs_; }
+  Uploads& uploads() { return uploads_; }
+  Tensors& tensors() { return tensors_; }
+
+  const std::string& instance() const { return instance_; }
+  const Limits& limits() const { return state_.limits; }
+  ServerStatus status();
+
+  /// False once a device is lost.
+  bool healthy() const { return healthy_; }
+  /// False once new work is refused.
+  bool ready() const { return ready_; }
+
+  /// Refuses new jobs, leases and uploads. Those under way go on.
+  void stop_accepting();
+  /// Also answers everything that is still waiting.
+  void close();
+
+ private:
+  Loop::Outlook advance();
+  void refuse_from_now(const Status& status);
+
+  const std::string instance_ = random_id().substr(0, 16);
+  const Time started_ = Clock::now();
+  const std::string note_;
+  const std::function<void(const Status&)> on_fault_;
+  EngineState state_;
+  Jobs jobs_{state_};
+  Uploads uploads_{state_};
+  Tensors tensors_{state_};
+  Time next_sweep_;
+  std::atomic<bool> healthy_ = true;
+  std::atomic<bool> ready_ = true;
+};
+
+}  // namespace telemat

@@ -1,0 +1,198 @@
+#include "server/engine/jobs.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/inference.h"
+#include "server/engine/admission.h"
+#include "server/plan/planner.h"
+
+namespace telemat {
+
+struct Jobs::Record {
+  Tenant tenant;
+  Program program;
+  Completion<JobResult> done;
+  Time accepted;
+  std::vector<ValueType> types{};
+  std::vector<JobRequest::Input> inputs{};
+  std::vector<SlotRef> input_slots{};   ///< By input; null unless it is leased.
+  std::vector<SlotRef> output_slots{};  ///< By output; likewise.
+  std::size_t inputs_ready = 0;
+};
+
+namespace {
+
+const LeasedId* leased_id(const Input& input) {
+  const auto* ref = std::get_if<TensorRef>(&input);
+  return ref != nullptr ? std::get_if<LeasedId>(&ref->id) : nullptr;
+}
+
+}  // namespace
+
+void Jobs::execute(const Tenant& tenant, Program program, std::span<const LeasedId> release,
+                   Completion<JobResult> done) {
+  const Loop::Turn turn(state_.loop);
+  const Time now = state_.loop.now();
+  for (const LeasedId& id : release) state_.leases.release(tenant, id, now).IgnoreError();
+  const auto job = std::make_shared<Record>(Record{tenant, std::move(program), std::move(done), now});
+  if (const Status status = accept(*job); !status.ok()) {
+    refuse(*job, status);
+    return state_.loop.complete(std::move(job->done), status);
+  }
+  ++count_;
+  bytes_ += queued_size(job->program);
+  resume(job);
+}
+
+Status Jobs::accept(Record& job) {
+  const Limits& limits = state_.limits;
+  RETURN_IF_ERROR(state_.accepting);
+  RETURN_IF_ERROR(check_size(job.program, limits));
+  if (count_ >= limits.max_queued_jobs ||
+      bytes_ + queued_size(job.program) > limits.max_queued_bytes) {
+    return error(reason::kBusy, "the queue is full, with ", count_, " jobs in ",
+                 format_bytes(bytes_), " (--max-queued-jobs, --max-queued-bytes); try again soon");
+  }
+  job.inputs.resize(job.program.inputs.size());
+  std::vector<ValueType> types(job.program.inputs.size());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    ASSIGN_OR_RETURN(types[i], look_up(job, i));
+  }
+  ASSIGN_OR_RETURN(job.types, infer(job.program, std::move(types)));
+  RETURN_IF_ERROR(check_reply(job.program, job.types));
+  RETURN_IF_ERROR(state_.names.check(job.tenant, name_writes(job.program)));
+  return link(job);
+}
+
+/// Names are read here, all in one turn, so that the job sees one snapshot.
+StatusOr<ValueType> Jobs::look_up(Record& job, std::size_t input) {
+  const Input& source = job.program.inputs[input];
+  if (const auto* scalar = std::get_if<Scalar>(&source)) return ValueType::of(*scalar);
+  if (const auto* tensor = std::get_if<InlineTensor>(&source)) {
+    job.inputs[input] = *tensor;
+    return ValueType{tensor->type};
+  }
+  const auto& ref = std::get<TensorRef>(source);
+  Resident resident;
+  if (const auto* name = std::get_if<NamedId>(&ref.id)) {
+    ASSIGN_OR_RETURN(resident, state_.names.find(job.tenant, *name));
+    job.inputs[input] = resident.value;
+  } else {
+    const auto& id = std::get<LeasedId>(ref.id);
+    ASSIGN_OR_RETURN(const SlotRef slot, state_.leases.find(job.tenant, id, job.accepted));
+    if (slot == nullptr || !slot->content) {
+      if (ref.type) return ValueType{*ref.type};
+      return error(reason::kBadRequest, "id ", id.id, " holds nothing yet, so the job must give ",
+                   "its type and shape");
+    }
+    RETURN_IF_ERROR(slot->content->status());
+    resident = **slot->content;
+  }
+  RETURN_IF_ERROR(check_expected(ref.type, resident.info));
+  return ValueType{resident.info.type};
+}
+
+/// Takes hold of the leased inputs, and promises the leased outputs.
+Status Jobs::link(Record& job) {
+  Leases& leases = state_.leases;
+  for (const Input& input : job.program.inputs) {
+    SlotRef& slot = job.input_slots.emplace_back();
+    if (const LeasedId* id = leased_id(input)) {
+      ASSIGN_OR_RETURN(slot, leases.find_or_await(job.tenant, *id, job.accepted));
+    }
+  }
+  std::set<LeasedId> written;
+  for (const Output& output : job.program.outputs) {
+    SlotRef& slot = job.output_slots.emplace_back();
+    const auto* id = std::get_if<LeasedId>(&output.destination);
+    if (id == nullptr) continue;
+    ASSIGN_OR_RETURN(slot, leases.find_or_await(job.tenant, *id, job.accepted));
+    if (slot->failed()) {  // So that a job that was refused can be sent again.
+      leases.release(job.tenant, *id, job.accepted).IgnoreError();
+      ASSIGN_OR_RETURN(slot, leases.find_or_await(job.tenant, *id, job.accepted));
+    }
+    if (!slot->awaited() || !written.insert(*id).second) {
+      return error(reason::kIdInUse, "id ", id->id, " is in use; pick another or release it");
+    }
+  }
+  RETURN_IF_ERROR(check_no_cycle(job.input_slots, job.output_slots));
+  const auto inputs = std::make_shared<Slot>();
+  inputs->needs = job.input_slots;
+  for (const SlotRef& slot : job.output_slots) {
+    if (slot == nullptr) continue;
+    slot->promised = true;
+    slot->needs = {inputs};
+  }
+  return OkStatus();
+}
+
+/// The ids that a refused job would have written hold its error, for the jobs sent after it.
+void Jobs::refuse(const Record& job, const Status& status) {
+  const std::size_t count = std::min(job.program.outputs.size(), state_.limits.max_nodes);
+  for (const Output& output : std::span{job.program.outputs}.first(count)) {
+    const auto* id = std::get_if<LeasedId>(&output.destination);
+    if (id == nullptr) continue;
+    const StatusOr<SlotRef> slot = state_.leases.find_or_await(job.tenant, *id, job.accepted);
+    if (slot.ok() && (*slot)->awaited()) state_.leases.settle(**slot, status);
+  }
+}
+
+void Jobs::resume(const RecordRef& job) {
+  for (std::size_t& i = job->inputs_ready; i < job->input_slots.size(); ++i) {
+    const SlotRef slot = job->input_slots[i];
+    if (slot == nullptr) continue;
+    if (!slot->content) return slot->waiters.push_back([this, job] { resume(job); });
+    const StatusOr<Resident>& content = *slot->content;
+    const Status status =
+        content.ok() ? check_expected(job->types[i].tensor, content->info) : content.status();
+    if (!status.ok()) return finish(*job, status);
+    job->inputs[i] = content->value;
+  }
+  if (const Status status = start(job); !status.ok()) finish(*job, status);
+}
+
+Status Jobs::start(const RecordRef& job) {
+  const bool keeps = std::ranges::any_of(job->program.outputs, [](const Output& output) {
+    return !std::holds_alternative<Reply>(output.destination);
+  });
+  const std::size_t device = state_.scheduler.place(job->inputs, keeps);
+  ASSIGN_OR_RETURN(Plan plan, make_plan(job->program, job->types, state_.devices[device]->rates(),
+                                        to_seconds(state_.limits.max_job_time)));
+  auto done = [this, job](StatusOr<JobOutcome> outcome) {
+    finish(*job, outcome.ok() ? commit(*job, *std::move(outcome)) : outcome.status());
+  };
+  state_.scheduler.submit(device, {job->tenant, std::move(plan), std::move(job->inputs),
+                                   job->accepted, std::move(done)});
+  return OkStatus();
+}
+
+StatusOr<JobResult> Jobs::commit(const Record& job, JobOutcome outcome) {
+  RETURN_IF_ERROR(state_.names.check(job.tenant, name_writes(job.program)));
+  JobResult result{{}, std::move(outcome.report)};
+  for (std::size_t i = 0; i < job.program.outputs.size(); ++i) {
+    const Output& output = job.program.outputs[i];
+    const auto& [value, bytes] = outcome.outputs[i];
+    const TensorType& type = job.types[output.value].tensor;
+    JobResult::Item& item = result.items.emplace_back(JobResult::Item{{type}});
+    if (const auto* write = std::get_if<NameWrite>(&output.destination)) {
+      item.generation = state_.names.write(job.tenant, write->name, {{.type = type}, value});
+    } else if (const SlotRef& slot = job.output_slots[i]) {
+      state_.leases.settle(*slot, Resident{{.type = type}, value});
+    } else if (bytes != nullptr) {
+      item.tensor = {type, std::as_bytes(std::span{*bytes}), bytes};
+    }
+  }
+  return result;
+}
+
+void Jobs::finish(Record& job, StatusOr<JobResult> result) {
+  for (const SlotRef& slot : job.output_slots) {
+    if (slot != nullptr && !result.ok()) state_.leases.settle(*slot, result.status());
+  }
+  --count_;
+  bytes_ -= queued_size(job.program);
+  state_.loop.complete(std::move(job.done), std::move(result));
+}
+
+}  // namespace telemat

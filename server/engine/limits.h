@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <map>
+#include <string>
+
+#include "core/clock.h"
+
+namespace telemat {
+
+/// A reply stays under gRPC's default limit of 4 MiB, so that a stock client can read it.
+inline constexpr std::size_t kMaxReplyBytes = (std::size_t{4} << 20) - 1024;
+
+/// Each is set by the flag of the same name.
+struct Limits {
+  std::size_t max_message = std::size_t{16} << 20;
+  std::size_t max_nodes = 4096;
+  std::size_t max_queued_jobs = 4096;
+  std::size_t max_queued_bytes = std::size_t{1} << 30;
+  Duration max_job_time = std::chrono::minutes{10};
+  std::size_t max_leases = 4096;
+  std::size_t max_tensors = std::size_t{1} << 20;
+  std::size_t max_streams = 512;
+  std::size_t max_uploads = 1024;
+  std::size_t max_kernels = 1024;
+  std::size_t pinned_memory = std::size_t{64} << 20;
+  Duration transfer_timeout = std::chrono::seconds{30};
+  Duration pending_timeout = std::chrono::seconds{30};
+};
+
+/// For the status, with units in the names.
+std::map<std::string, std::uint64_t> to_map(const Limits& limits);
+
+}  // namespace telemat

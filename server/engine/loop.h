@@ -1,0 +1,117 @@
+// The engine's one lock, its clock, and the thread that polls the devices.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/request.h"
+#include "server/scheduler/device_queue.h"
+
+namespace telemat {
+
+/// Wakes the polling thread, and takes objects that may only be destroyed under the engine's
+/// lock. Any thread may use it, in any context.
+class Mailbox {
+ public:
+  void wake();
+  void discard(std::shared_ptr<void> object);
+  std::vector<std::shared_ptr<void>> take();
+  /// Whether it was woken, since the last wait, before `timeout` passed.
+  bool wait(Duration timeout);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool woken_ = false;
+  std::vector<std::shared_ptr<void>> discarded_;
+};
+
+/// Owns a part of the engine's state on behalf of a caller. Any thread may drop it, but it must
+/// not outlive the engine.
+template <class T>
+class Guarded {
+ public:
+  Guarded(std::unique_ptr<T> object, Mailbox& mailbox)
+      : object_(std::move(object)), mailbox_(&mailbox) {}
+  Guarded(Guarded&&) noexcept = default;
+  Guarded& operator=(Guarded other) noexcept {
+    std::swap(object_, other.object_);
+    std::swap(mailbox_, other.mailbox_);
+    return *this;
+  }
+  ~Guarded() {
+    if (object_ != nullptr) mailbox_->discard(std::move(object_));
+  }
+
+  const T& operator*() const { return *object_; }
+  const T* operator->() const { return object_.get(); }
+
+  /// Only under the engine's lock.
+  std::unique_ptr<T> unwrap() && { return std::move(object_); }
+
+ private:
+  std::unique_ptr<T> object_;
+  Mailbox* mailbox_;
+};
+
+class Loop {
+ public:
+  struct Outlook {
+    Pace pace = Pace::kIdle;
+    bool timers = false;  ///< Something may expire.
+  };
+
+  /// Holds the lock. When it ends, it advances the engine on this very thread, so that a request
+  /// reaches its launch with no hand-over, and then unlocks and runs the completions that are due.
+  class Turn {
+   public:
+    explicit Turn(Loop& loop, bool polling = false);
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn();
+
+   private:
+    Loop& loop_;
+    bool polling_;
+    std::unique_lock<std::mutex> lock_;
+  };
+
+  /// `advance` is called under the lock at the end of every turn.
+  void start(std::function<Outlook()> advance);
+  void stop();
+
+  /// When this turn began.
+  Time now() const { return now_; }
+
+  /// Within a turn: calls `done` once the lock is released.
+  template <class T>
+  void complete(Completion<T> done, std::type_identity_t<StatusOr<T>> result) {
+    due_.push_back([done = std::move(done),
+                    result = std::make_shared<StatusOr<T>>(std::move(result))] {
+      done(std::move(*result));
+    });
+  }
+
+  template <class T>
+  Guarded<T> guard(std::unique_ptr<T> object) {
+    return {std::move(object), mailbox_};
+  }
+
+ private:
+  void poll(const std::stop_token& stop);
+
+  std::mutex mutex_;
+  Mailbox mailbox_;
+  std::function<Outlook()> advance_;
+  Time now_;
+  std::vector<std::function<void()>> due_;
+  Outlook polled_;  ///< What the polling thread last saw. Only it writes this.
+  std::jthread poller_;
+};
+
+}  // namespace telemat

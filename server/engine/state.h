@@ -1,0 +1,23 @@
+#pragma once
+
+#include "server/engine/limits.h"
+#include "server/engine/loop.h"
+#include "server/scheduler/scheduler.h"
+#include "server/store/leases.h"
+#include "server/store/names.h"
+
+namespace telemat {
+
+/// What the parts of the engine share. All but `limits` and `devices` need a Loop::Turn.
+struct EngineState {
+  const Limits limits;
+  const Devices devices;
+  Scheduler scheduler;
+  Names names;
+  Leases leases;
+  /// Not OK once new work is refused.
+  Status accepting{};
+  Loop loop{};
+};
+
+}  // namespace telemat

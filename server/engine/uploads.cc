@@ -1,0 +1,150 @@
+#include "server/engine/uploads.h"
+
+namespace telemat {
+namespace {
+
+constexpr std::size_t kMostGapsListed = 1024;
+constexpr std::size_t kMostRuns = 65536;
+
+UploadProgress progress_of(const Value& value) {
+  const RangeSet& claimed = value.claimed();
+  return {claimed.size_bytes(), claimed.size_bytes() == value.size_bytes(),
+          claimed.gaps({0, value.size_bytes()}, kMostGapsListed)};
+}
+
+/// Null unless the slot holds a value that is still being filled.
+ValueRef filling(const SlotRef& slot) {
+  if (slot == nullptr || !slot->content || slot->failed()) return nullptr;
+  const ValueRef& value = (*slot->content)->value;
+  return value->whole() ? nullptr : value;
+}
+
+}  // namespace
+
+StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const TensorType& type) {
+  const Loop::Turn turn(state_.loop);
+  const Time now = state_.loop.now();
+  ASSIGN_OR_RETURN(SlotRef slot, state_.leases.find(tenant, id, now));
+  if (slot == nullptr || slot->awaited()) {
+    RETURN_IF_ERROR(state_.accepting);
+    if (open_.size() >= state_.limits.max_uploads && size() >= state_.limits.max_uploads) {
+      return error(reason::kBusy, "the server takes at most ", state_.limits.max_uploads,
+                   " uploads at once (--max-uploads); try again soon");
+    }
+    ASSIGN_OR_RETURN(slot, state_.leases.find_or_await(tenant, id, now));
+    slot->uploaded = true;
+    slot->deadline = now + state_.limits.transfer_timeout;
+    StatusOr<ValueRef> value = state_.scheduler.allocate(type);
+    if (value.ok()) {
+      state_.leases.settle(*slot, Resident{{.type = type}, *std::move(value)});
+      open_.push_back(slot);
+    } else {
+      state_.leases.settle(*slot, value.status());
+    }
+  }
+  if (slot->uploaded && slot->failed()) return slot->content->status();
+  if (!slot->uploaded || (*slot->content)->info.type != type) {
+    return error(reason::kIdInUse, "id ", id.id, " is in use for something other than an upload of ",
+                 to_string(type), "; pick another or release it");
+  }
+  return Upload{tenant, id, type, slot};
+}
+
+StatusOr<ValueRef> Uploads::touch(const Upload& upload) {
+  const Time now = state_.loop.now();
+  const Status lease = state_.leases.renew(upload.tenant, upload.id.lease, now);
+  const SlotRef slot = upload.slot.lock();
+  if (slot == nullptr) {
+    RETURN_IF_ERROR(lease);
+    return error(reason::kIdNotFound, "id ", upload.id.id, " was released during its upload");
+  }
+  RETURN_IF_ERROR(slot->content->status());
+  slot->deadline = now + state_.limits.transfer_timeout;
+  return (*slot->content)->value;
+}
+
+void Uploads::stage(const Upload& upload, std::size_t size_bytes, Completion<Chunk> done) {
+  const Loop::Turn turn(state_.loop);
+  Loop& loop = state_.loop;
+  const StatusOr<ValueRef> value = touch(upload);
+  if (!value.ok()) return loop.complete(std::move(done), value.status());
+  state_.scheduler.transfers(**value).stage(upload.tenant, size_bytes,
+                                            lend_chunk(loop, std::move(done)));
+}
+
+Status Uploads::write(const Upload& upload, std::uint64_t offset, Chunk chunk) {
+  const Loop::Turn turn(state_.loop);
+  Transfers::Chunk staging = std::move(chunk).unwrap();
+  ASSIGN_OR_RETURN(const ValueRef value, touch(upload));
+  if (value->claimed().runs() >= kMostRuns) {
+    Status status = error(reason::kLimitExceeded, "the upload is in ", kMostRuns,
+                          " separate pieces; send larger chunks, or send them in order");
+    fail(*upload.slot.lock(), status);
+    return status;
+  }
+  state_.scheduler.transfers(*value).write(value, offset, std::move(staging));
+  return OkStatus();
+}
+
+void Uploads::flush(const Upload& upload, Completion<UploadProgress> done) {
+  const Loop::Turn turn(state_.loop);
+  Loop& loop = state_.loop;
+  const StatusOr<ValueRef> value = touch(upload);
+  if (!value.ok()) return loop.complete(std::move(done), value.status());
+  state_.scheduler.transfers(**value).fence(
+      [&loop, done = std::move(done), progress = progress_of(**value)](const Status& landed) {
+        loop.complete(done, landed.ok() ? StatusOr<UploadProgress>(progress) : landed);
+      });
+}
+
+void Uploads::discard(const Upload& upload, const Status& status) {
+  const Loop::Turn turn(state_.loop);
+  const SlotRef slot = upload.slot.lock();
+  if (const ValueRef value = filling(slot); value != nullptr && !progress_of(*value).complete) {
+    fail(*slot, status);
+  }
+}
+
+StatusOr<UploadProgress> Uploads::progress(const Tenant& tenant, const LeasedId& id) {
+  const Loop::Turn turn(state_.loop);
+  ASSIGN_OR_RETURN(const SlotRef slot, state_.leases.find(tenant, id, state_.loop.now()));
+  if (slot == nullptr || !slot->uploaded) {
+    return error(reason::kIdNotFound, "there is no upload with id ", id.id);
+  }
+  RETURN_IF_ERROR(slot->content->status());
+  return progress_of(*(*slot->content)->value);
+}
+
+void Uploads::fail(Slot& slot, const Status& status) {
+  const ValueRef value = (*slot.content)->value;
+  state_.leases.settle(slot, status);
+  value->fail(status);
+}
+
+std::size_t Uploads::size() {
+  open_.remove_if([](const auto& slot) { return filling(slot.lock()) == nullptr; });
+  return open_.size();
+}
+
+void Uploads::expire() {
+  if (size() == 0) return;
+  for (const auto& weak : open_) {
+    const SlotRef slot = weak.lock();
+    const ValueRef value = filling(slot);
+    if (value == nullptr || slot->deadline > state_.loop.now()) continue;
+    const std::uint64_t received = value->claimed().size_bytes();
+    if (received == value->size_bytes()) continue;
+    fail(*slot, error(reason::kUploadStalled, "the upload stalled after ", received, " of ",
+                      value->size_bytes(), " bytes: nothing came for ",
+                      to_seconds(state_.limits.transfer_timeout),
+                      " s (--transfer-timeout); upload it again under a new id"));
+  }
+}
+
+void Uploads::fail_all(const Status& status) {
+  for (const auto& weak : std::exchange(open_, {})) {
+    if (const SlotRef slot = weak.lock(); filling(slot) != nullptr) fail(*slot, status);
+  }
+}
+
+}  // namespace telemat

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "core/program.h"
+#include "server/engine/chunk.h"
+#include "server/engine/state.h"
+
+namespace telemat {
+
+/// One stream's view of an upload. It holds no memory, so it may be dropped anywhere.
+struct Upload {
+  Tenant tenant;
+  LeasedId id;
+  TensorType type;
+  std::weak_ptr<Slot> slot;
+};
+
+struct UploadProgress {
+  std::uint64_t received_bytes = 0;
+  bool complete = false;
+  std::vector<ByteRange> missing;  ///< The first gaps.
+};
+
+/// Fills leased tensors. Thread-safe; completions run outside the engine's lock.
+class Uploads {
+ public:
+  explicit Uploads(EngineState& state) : state_(state) {}
+
+  /// Opens an upload, reserving its memory, or joins the one that has this id and type.
+  StatusOr<Upload> open(const Tenant& tenant, const LeasedId& id, const TensorType& type);
+
+  /// Lends up to kLargestChunkBytes, for the caller to fill and pass to `write`.
+  void stage(const Upload& upload, std::size_t size_bytes, Completion<Chunk> done);
+
+  /// Starts copying the chunk to the device. It must lie within the tensor.
+  Status write(const Upload& upload, std::uint64_t offset, Chunk chunk);
+
+  /// Completes when all that has been written is on the device.
+  void flush(const Upload& upload, Completion<UploadProgress> done);
+
+  /// Fails an upload that is not whole, and frees its memory.
+  void discard(const Upload& upload, const Status& status);
+
+  StatusOr<UploadProgress> progress(const Tenant& tenant, const LeasedId& id);
+
+  // These need a turn.
+  std::size_t size();
+  bool any() const { return !open_.empty(); }
+  void expire();
+  void fail_all(const Status& status);
+
+ private:
+  StatusOr<ValueRef> touch(const Upload& upload);
+  void fail(Slot& slot, const Status& status);
+
+  EngineState& state_;
+  std::list<std::weak_ptr<Slot>> open_;
+};
+
+}  // namespace telemat

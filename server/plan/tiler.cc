@@ -1,0 +1,121 @@
+#include "server/plan/tiler.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/shape.h"
+#include "server/plan/estimate.h"
+
+namespace telemat {
+namespace {
+
+constexpr std::int64_t kBlockBytes = std::int64_t{16} << 20;
+constexpr double kMostSlices = 4096;
+
+/// Tiles of this many keep their buffers' alignment and fill a product kernel's tiles.
+constexpr std::int64_t kGranule = 256;
+
+/// Grids end at 65,535 along the axis that libraries use for batches.
+constexpr std::int64_t kLongestBatch = 32768;
+
+template <class Visitor>
+void each_layout(Launch& launch, Visitor visitor) {
+  std::ranges::for_each(launch.inputs, visitor);
+  visitor(launch.output);
+}
+
+void append_slices(const Launch& launch, std::size_t axis, const std::vector<Tile>& tiles,
+                   std::vector<Launch>& out) {
+  for (const Tile& part : tiles) {
+    Launch& piece = out.emplace_back(launch);
+    piece.shape[axis] = part.length;
+    each_layout(piece, [&](Layout& layout) { layout.offset += part.first * layout.strides[axis]; });
+  }
+}
+
+void slice_product(const Launch& launch, std::int64_t pieces, std::vector<Launch>& out) {
+  const Product product(launch);
+  const std::size_t rows = product.batch.size();
+  const auto longest = std::ranges::max_element(product.batch);
+  if (longest != product.batch.end() && *longest > 1) {
+    if (!is_small_product(product.m, product.n, product.k)) {
+      pieces = std::max(pieces, ceil_div(*longest, kLongestBatch));
+    }
+    std::vector<Launch> batches;
+    append_slices(launch, longest - product.batch.begin(), tile(*longest, pieces, 1), batches);
+    if (pieces <= *longest) {
+      out.insert(out.end(), batches.begin(), batches.end());
+    } else {
+      for (const Launch& one : batches) slice_product(one, ceil_div(pieces, *longest), out);
+    }
+    return;
+  }
+  const std::size_t axis = product.m >= product.n ? rows : rows + 1;
+  append_slices(launch, axis, tile(launch.shape[axis], pieces, kGranule), out);
+}
+
+}  // namespace
+
+std::vector<Tile> tile(std::int64_t length, std::int64_t pieces, std::int64_t granule) {
+  const std::int64_t step = round_up(ceil_div(length, pieces), granule);
+  std::vector<Tile> tiles;
+  for (std::int64_t first = 0; first < length; first += step) {
+    tiles.push_back({first, std::min(step, length - first)});
+  }
+  return tiles;
+}
+
+std::vector<ByteRange> row_blocks(const TensorType& type) {
+  const auto size = static_cast<std::int64_t>(type.size_bytes());
+  if (size == 0) return {};
+  const std::int64_t row_bytes = type.shape.empty() ? size : size / type.shape[0];
+  std::vector<ByteRange> blocks;
+  for (const Tile& part : tile(size, ceil_div(size, kBlockBytes), row_bytes)) {
+    blocks.push_back(
+        {static_cast<std::uint64_t>(part.first), static_cast<std::uint64_t>(part.length)});
+  }
+  return blocks;
+}
+
+std::vector<Launch> slice(const Launch& launch, const Rates& rates) {
+  const auto pieces = static_cast<std::int64_t>(
+      std::min(std::ceil(estimate_seconds(launch, rates) / rates.slice_seconds), kMostSlices));
+  std::vector<Launch> slices;
+  if (std::holds_alternative<ProductKernel>(launch.kernel)) {
+    slice_product(launch, pieces, slices);
+  } else if (launch.shape.empty() || launch.output.strides[0] == 0) {
+    slices.push_back(launch);
+  } else {
+    const std::int64_t granule = launch.shape[0] >= pieces * kGranule ? kGranule : 1;
+    // Narrow slices of a column reduction would each read every cache line.
+    const bool narrow = granule == 1 && std::ranges::any_of(launch.inputs, [](const Layout& input) {
+                          return input.strides[0] == 1;
+                        });
+    append_slices(launch, 0, tile(launch.shape[0], narrow ? 1 : pieces, granule), slices);
+  }
+  return slices;
+}
+
+std::size_t coalesce(Launch& launch, std::size_t first, std::size_t last) {
+  const auto erase = [&](std::size_t axis) {
+    const auto at = static_cast<std::ptrdiff_t>(axis);
+    launch.shape.erase(launch.shape.begin() + at);
+    each_layout(launch, [&](Layout& layout) { layout.strides.erase(layout.strides.begin() + at); });
+    --last;
+  };
+  for (std::size_t axis = last; axis-- > first;) {
+    if (launch.shape[axis] == 1) erase(axis);
+  }
+  for (std::size_t axis = last; axis-- > first + 1;) {
+    bool joined = true;
+    each_layout(launch, [&](const Layout& layout) {
+      joined = joined && layout.strides[axis - 1] == layout.strides[axis] * launch.shape[axis];
+    });
+    if (!joined) continue;
+    launch.shape[axis] *= launch.shape[axis - 1];
+    erase(axis - 1);
+  }
+  return last;
+}
+
+}  // namespace telemat

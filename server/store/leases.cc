@@ -1,0 +1,125 @@
+#include "server/store/leases.h"
+
+#include <random>
+
+#include "absl/strings/str_format.h"
+
+namespace telemat {
+namespace {
+
+Status lease_gone() {
+  return error(reason::kLeaseGone, "the lease is gone, and its tensors with it: it was closed or ",
+               "lapsed, or the server restarted; open a new one and upload them again");
+}
+
+}  // namespace
+
+std::string random_id() {
+  std::random_device source("/dev/urandom");
+  return absl::StrFormat("%08x%08x%08x%08x", source(), source(), source(), source());
+}
+
+StatusOr<std::string> Leases::open(const Tenant& tenant, Duration ttl, Time now) {
+  if (leases_.size() >= limits_.max_leases) {
+    return error(reason::kLimitExceeded, "the server holds at most ", limits_.max_leases,
+                 " leases (--max-leases); close some");
+  }
+  return leases_.emplace(random_id(), Lease{tenant, ttl, now + ttl}).first->first;
+}
+
+StatusOr<Leases::Lease*> Leases::use(const Tenant& tenant, const std::string& lease, Time now) {
+  const auto found = leases_.find(lease);
+  if (found == leases_.end() || found->second.tenant != tenant) return lease_gone();
+  found->second.deadline = now + found->second.ttl;
+  return &found->second;
+}
+
+Status Leases::renew(const Tenant& tenant, const std::string& lease, Time now) {
+  return use(tenant, lease, now).status();
+}
+
+Status Leases::close(const Tenant& tenant, const std::string& lease, Time now) {
+  RETURN_IF_ERROR(renew(tenant, lease, now));
+  drop(leases_.find(lease));
+  return OkStatus();
+}
+
+Leases::Table::iterator Leases::drop(Table::iterator lease) {
+  for (const auto& [id, slot] : lease->second.slots) {
+    if (slot->awaited()) settle(*slot, lease_gone());
+  }
+  ids_ -= lease->second.slots.size();
+  return leases_.erase(lease);
+}
+
+StatusOr<SlotRef> Leases::find(const Tenant& tenant, const LeasedId& id, Time now) {
+  ASSIGN_OR_RETURN(const Lease* lease, use(tenant, id.lease, now));
+  const auto found = lease->slots.find(id.id);
+  return found == lease->slots.end() ? nullptr : found->second;
+}
+
+StatusOr<SlotRef> Leases::find_or_await(const Tenant& tenant, const LeasedId& id, Time now) {
+  ASSIGN_OR_RETURN(SlotRef slot, find(tenant, id, now));
+  if (slot != nullptr) return slot;
+  if (ids_ >= limits_.max_ids) {
+    return error(reason::kLimitExceeded, "the server holds at most ", limits_.max_ids,
+                 " leased tensors (--max-tensors); release some");
+  }
+  slot = std::make_shared<Slot>();
+  slot->deadline = now + limits_.pending_timeout;
+  leases_.at(id.lease).slots.emplace(id.id, slot);
+  ++ids_;
+  awaited_.emplace_back(id, slot);
+  return slot;
+}
+
+StatusOr<bool> Leases::release(const Tenant& tenant, const LeasedId& id, Time now) {
+  ASSIGN_OR_RETURN(const SlotRef slot, find(tenant, id, now));
+  if (slot == nullptr) return false;
+  give_up(id, error(reason::kIdNotFound, "id ", id.id, " was released before it was written"));
+  return true;
+}
+
+void Leases::give_up(const LeasedId& id, const Status& status) {
+  const auto entry = leases_.at(id.lease).slots.extract(id.id);
+  --ids_;
+  if (entry.mapped()->awaited()) settle(*entry.mapped(), status);
+}
+
+void Leases::settle(Slot& slot, StatusOr<Resident> content) {
+  slot.content = std::move(content);
+  slot.needs.clear();
+  for (auto& waiter : std::exchange(slot.waiters, {})) runnable_.push_back(std::move(waiter));
+}
+
+bool Leases::run_waiters() {
+  const bool any = !runnable_.empty();
+  while (!runnable_.empty()) {
+    const std::function<void()> waiter = std::move(runnable_.front());
+    runnable_.pop_front();
+    waiter();
+  }
+  return any;
+}
+
+void Leases::expire(Time now) {
+  for (; !awaited_.empty(); awaited_.pop_front()) {
+    const auto& [id, weak] = awaited_.front();
+    const SlotRef slot = weak.lock();
+    if (slot == nullptr || !slot->awaited()) continue;
+    if (slot->deadline > now) break;
+    give_up(id, error(reason::kIdNotFound, "no upload or job wrote id ", id.id, " within ",
+                      to_seconds(limits_.pending_timeout), " s (--pending-timeout)"));
+  }
+  for (auto lease = leases_.begin(); lease != leases_.end();) {
+    lease = lease->second.deadline <= now ? drop(lease) : std::next(lease);
+  }
+}
+
+void Leases::fail_awaited(const Status& status) {
+  for (const auto& [id, weak] : std::exchange(awaited_, {})) {
+    if (const SlotRef slot = weak.lock(); slot != nullptr && slot->awaited()) give_up(id, status);
+  }
+}
+
+}  // namespace telemat

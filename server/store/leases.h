@@ -1,0 +1,95 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/program.h"
+#include "server/store/resident.h"
+
+namespace telemat {
+
+/// What one id of a lease holds. A job that uses it keeps it alive after its release.
+struct Slot {
+  /// Empty until it is settled. An upload settles it at once, with a value that is still pending.
+  std::optional<StatusOr<Resident>> content;
+  /// An accepted job will settle it, once the slots in `needs` are settled.
+  bool promised = false;
+  std::vector<std::shared_ptr<Slot>> needs;
+  bool uploaded = false;
+  /// When to stop waiting for it to be seen, or for its upload's next byte.
+  Time deadline;
+  std::vector<std::function<void()>> waiters;
+
+  bool awaited() const { return !content && !promised; }
+  bool failed() const { return content && !content->ok(); }
+};
+
+using SlotRef = std::shared_ptr<Slot>;
+
+/// The leases and their ids. Every lookup of a lease renews it.
+class Leases {
+ public:
+  struct Limits {
+    std::size_t max_leases;
+    std::size_t max_ids;
+    Duration pending_timeout;
+  };
+
+  explicit Leases(Limits limits) : limits_(limits) {}
+
+  StatusOr<std::string> open(const Tenant& tenant, Duration ttl, Time now);
+  Status renew(const Tenant& tenant, const std::string& lease, Time now);
+  Status close(const Tenant& tenant, const std::string& lease, Time now);
+
+  /// Null if the id is not in use.
+  StatusOr<SlotRef> find(const Tenant& tenant, const LeasedId& id, Time now);
+  /// For an id that is not in use, makes a slot that is awaited for a bounded time.
+  StatusOr<SlotRef> find_or_await(const Tenant& tenant, const LeasedId& id, Time now);
+  /// Whether the id was in use.
+  StatusOr<bool> release(const Tenant& tenant, const LeasedId& id, Time now);
+
+  /// Gives `slot` its content, or replaces a value by an error. Its waiters become runnable.
+  void settle(Slot& slot, StatusOr<Resident> content);
+
+  /// Runs the runnable waiters, and says whether there were any. Since they run here and not
+  /// inside `settle`, an error can flow down a chain of any length.
+  bool run_waiters();
+
+  /// Ends the leases and the waits whose time has come.
+  void expire(Time now);
+  /// Settles every awaited slot with `status`.
+  void fail_awaited(const Status& status);
+
+  std::size_t size() const { return leases_.size(); }
+  std::size_t ids() const { return ids_; }
+
+ private:
+  struct Lease {
+    Tenant tenant;
+    Duration ttl;
+    Time deadline;
+    std::unordered_map<std::uint64_t, SlotRef> slots{};
+  };
+  using Table = std::unordered_map<std::string, Lease>;
+
+  StatusOr<Lease*> use(const Tenant& tenant, const std::string& lease, Time now);
+  Table::iterator drop(Table::iterator lease);
+  void give_up(const LeasedId& id, const Status& status);
+
+  Limits limits_;
+  Table leases_;
+  std::size_t ids_ = 0;
+  std::deque<std::pair<LeasedId, std::weak_ptr<Slot>>> awaited_;  ///< By deadline.
+  std::deque<std::function<void()>> runnable_;
+};
+
+/// 128 bits from the system's random source, in hexadecimal.
+std::string random_id();
+
+}  // namespace telemat
