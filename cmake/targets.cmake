@@ -1,0 +1,31 @@
+# The settings that all of the project's targets share.
+
+if(TELEMAT_SANITIZE)
+  add_compile_options(-fsanitize=${TELEMAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TELEMAT_SANITIZE})
+endif()
+add_link_options(LINKER:--as-needed)
+
+function(telemat_settings target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  # Contraction would skip the rounding between the nodes of a group.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wno-sign-compare
+    -Wno-missing-field-initializers $<$<BOOL:${TELEMAT_WERROR}>:-Werror>)
+endfunction()
+
+# telemat_library(<name> SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes telemat::<name>.
+function(telemat_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(telemat_${name} STATIC ${ARG_SOURCES})
+  add_library(telemat::${name} ALIAS telemat_${name})
+  target_link_libraries(telemat_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  telemat_settings(telemat_${name})
+endfunction()
+
+# telemat_program(<name> SOURCES ... LIBRARIES ...) makes bin/<name>.
+function(telemat_program name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
+  telemat_settings(${name})
+endfunction()

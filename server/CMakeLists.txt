@@ -1,0 +1,53 @@
+telemat_library(plan
+  SOURCES plan/builder.cc plan/estimate.cc plan/lowering.cc plan/planner.cc plan/tiler.cc
+  PUBLIC telemat::core)
+
+telemat_library(store SOURCES store/leases.cc store/names.cc PUBLIC telemat::core)
+
+telemat_library(device
+  SOURCES device/disk_cache.cc device/workers.cc
+  PUBLIC telemat::core
+  PRIVATE spdlog::spdlog)
+
+telemat_library(cpu_device
+  SOURCES device/cpu/cpu_device.cc
+  PUBLIC telemat::device
+  PRIVATE telemat::cpu_kernels)
+
+if(TELEMAT_HAS_CUDA)
+  telemat_library(cuda_device
+    SOURCES device/cuda/cuda_backend.cc device/cuda/cuda_device.cc device/cuda/cuda_launchable.cc
+            device/cuda/gpu.cc device/cuda/nvml.cc
+    PUBLIC telemat::device
+    PRIVATE telemat::cuda_kernels spdlog::spdlog ${CMAKE_DL_LIBS})
+else()
+  telemat_library(cuda_device SOURCES device/cuda/absent.cc PUBLIC telemat::device)
+endif()
+
+telemat_library(scheduler
+  SOURCES scheduler/device_queue.cc scheduler/job.cc scheduler/range_set.cc scheduler/scheduler.cc
+          scheduler/staging.cc scheduler/transfers.cc scheduler/value.cc
+  PUBLIC telemat::plan telemat::device)
+
+telemat_library(engine
+  SOURCES engine/admission.cc engine/engine.cc engine/jobs.cc engine/limits.cc engine/loop.cc
+          engine/tensors.cc engine/uploads.cc engine/warm_up.cc
+  PUBLIC telemat::scheduler telemat::store)
+
+telemat_library(rpc
+  SOURCES rpc/call.cc rpc/compute_service.cc rpc/rpc_server.cc rpc/status_service.cc
+          rpc/tensor_service.cc rpc/transfers.cc
+  PUBLIC telemat::engine
+  PRIVATE telemat::wire gRPC::grpc++_reflection spdlog::spdlog)
+
+telemat_library(http SOURCES http/http_server.cc PUBLIC telemat::engine PRIVATE httplib::httplib)
+
+telemat_library(setup
+  SOURCES setup/address.cc setup/flags.cc setup/logging.cc
+  PUBLIC telemat::engine
+  PRIVATE CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json absl::time)
+
+telemat_program(telemat-server
+  SOURCES main.cc
+  LIBRARIES telemat::setup telemat::rpc telemat::http telemat::wire telemat::cpu_device
+            telemat::cuda_device spdlog::spdlog)

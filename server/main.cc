@@ -1,0 +1,128 @@
+#include <fcntl.h>
+#include <semaphore.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "server/device/cpu/cpu_device.h"
+#include "server/device/cuda/cuda_backend.h"
+#include "server/engine/engine.h"
+#include "server/http/http_server.h"
+#include "server/rpc/rpc_server.h"
+#include "server/setup/flags.h"
+#include "server/setup/logging.h"
+#include "wire/tuning.h"
+
+namespace telemat {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Posted by a signal or a lost device. A handler is needed, rather than sigwait, because OpenBLAS
+/// starts threads before `main` can block anything.
+sem_t stop_requested;
+
+void handle_signals() {
+  sem_init(&stop_requested, 0, 0);
+  struct sigaction action {};
+  action.sa_handler = [](int) { sem_post(&stop_requested); };
+  action.sa_flags = SA_RESTART;
+  for (const int signal : {SIGTERM, SIGINT}) sigaction(signal, &action, nullptr);
+  action.sa_handler = SIG_IGN;
+  sigaction(SIGPIPE, &action, nullptr);
+}
+
+StatusOr<Devices> open_devices(const Flags& flags, std::string& note) {
+  using Backend = DeviceChoice::Backend;
+  if (flags.devices.backend != Backend::kCpu) {
+    StatusOr<Devices> gpus = open_cuda_devices({flags.devices.ordinals, flags.device_memory,
+                                                flags.kernel_cache, flags.limits.max_kernels});
+    if (gpus.ok()) return gpus;
+    if (flags.devices.backend == Backend::kCuda) return in_context("no usable GPU", gpus.status());
+    note = absl::StrCat("no usable GPU, so jobs run on the CPU: ", gpus.status().message());
+    spdlog::warn("{}", note);
+  }
+  return open_cpu_devices(flags.devices.count, flags.device_memory);
+}
+
+/// Only a new process can use a GPU after a fault, and nothing of the old one can be trusted to
+/// shut down.
+[[noreturn]] void restart(char** argv) {
+  spdlog::warn("restarting");
+  std::error_code ignored;
+  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  for (int descriptor = 3; descriptor < sysconf(_SC_OPEN_MAX) && descriptor < 65536; ++descriptor) {
+    fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  }
+  execv(std::filesystem::exists(self, ignored) ? self.c_str() : "/proc/self/exe", argv);
+  spdlog::error("cannot restart: {}", std::generic_category().message(errno));
+  std::_Exit(1);
+}
+
+Status serve(const Flags& flags, char** argv) {
+  handle_signals();
+  std::vector<std::string> addresses;
+  for (const Address& address : flags.listen) {
+    RETURN_IF_ERROR(address.check(flags.allow_anonymous));
+    addresses.push_back(address.to_string());
+  }
+  if (flags.http) RETURN_IF_ERROR(flags.http->check(flags.allow_anonymous));
+
+  EngineOptions options{flags.limits, {}, [](const Status& fault) {
+                          spdlog::error("{}", std::string(fault.message()));
+                          sem_post(&stop_requested);
+                        }};
+  ASSIGN_OR_RETURN(Devices devices, open_devices(flags, options.note));
+  ASSIGN_OR_RETURN(const auto engine, Engine::open(std::move(devices), std::move(options)));
+  spdlog::info("telemat {}, instance {}", version(), engine->instance());
+  for (const DeviceStatus& device : engine->status().devices) {
+    spdlog::info("device {} ({}): {}, {} to use", device.index, device.backend, device.name,
+                 format_bytes(device.memory_limit_bytes));
+  }
+
+  ASSIGN_OR_RETURN(const auto rpc, rpc::RpcServer::start(*engine, addresses, flags.rpc_threads));
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    spdlog::info("serving gRPC on {}", Address{flags.listen[i].host, rpc->ports()[i]}.to_string());
+  }
+  std::unique_ptr<http::HttpServer> http;
+  if (flags.http) {
+    ASSIGN_OR_RETURN(http, http::HttpServer::start(*engine, flags.http->host, flags.http->port));
+    spdlog::info("serving HTTP on {}", Address{flags.http->host, http->port()}.to_string());
+  }
+  spdlog::info("ready");
+
+  while (sem_wait(&stop_requested) != 0) {
+  }
+  if (!engine->healthy()) {
+    const Time soonest = Clock::now() + 500ms;  // A fault that recurs must not make a tight loop.
+    rpc->drain(soonest);
+    std::this_thread::sleep_until(soonest);
+    restart(argv);
+  }
+  spdlog::info("stopping: finishing the open calls");
+  engine->stop_accepting();
+  rpc->drain(Clock::now() + flags.drain_timeout);
+  return OkStatus();
+}
+
+}  // namespace
+}  // namespace telemat
+
+int main(int argc, char** argv) try {
+  const auto parsed = telemat::parse_flags(argc, argv);
+  if (const int* code = std::get_if<int>(&parsed)) return *code;
+  const auto& flags = std::get<telemat::Flags>(parsed);
+  telemat::wire::tune_process();
+  telemat::start_logging(flags.json_logs, flags.log_level);
+  if (const telemat::Status status = telemat::serve(flags, argv); !status.ok()) {
+    spdlog::error("{}", std::string(status.message()));
+    return 1;
+  }
+  spdlog::info("stopped");
+  return 0;
+} catch (const std::exception& failure) {
+  spdlog::error("{}", failure.what());
+  return 1;
+}

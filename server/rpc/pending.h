@@ -1,0 +1,54 @@
+#pragma once
+
+#include <grpcpp/alarm.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "core/request.h"
+#include "server/rpc/task.h"
+
+namespace telemat::rpc {
+
+/// An answer from the engine that a coroutine may await, once, or drop. If it has already come,
+/// awaiting costs nothing. Otherwise the coroutine resumes on one of the queue's threads, so that
+/// no socket work lands on the thread that polls the devices.
+template <class T>
+class Pending {
+ public:
+  explicit Pending(grpc::CompletionQueue& queue) : shared_(std::make_shared<Shared>()) {
+    shared_->queue = &queue;
+  }
+
+  Completion<T> completion() const {
+    return [shared = shared_](StatusOr<T> result) {
+      shared->result.emplace(std::move(result));
+      if (!shared->one_side_here.exchange(true)) return;
+      // Cancelling queues the tag at once, where an expired deadline would go by way of a timer.
+      grpc::Alarm& alarm = shared->alarm.emplace();
+      alarm.Set(shared->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), &shared->wakeup);
+      alarm.Cancel();
+    };
+  }
+
+  bool await_ready() const { return shared_->one_side_here; }
+  bool await_suspend(std::coroutine_handle<> coroutine) {
+    shared_->wakeup.coroutine = coroutine;
+    return !shared_->one_side_here.exchange(true);
+  }
+  StatusOr<T> await_resume() { return *std::move(shared_->result); }
+
+ private:
+  struct Shared {
+    grpc::CompletionQueue* queue = nullptr;
+    std::atomic<bool> one_side_here = false;
+    std::optional<StatusOr<T>> result;
+    Wakeup wakeup;
+    std::optional<grpc::Alarm> alarm;
+  };
+
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace telemat::rpc

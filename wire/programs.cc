@@ -1,0 +1,191 @@
+#include "wire/programs.h"
+
+#include <google/protobuf/descriptor.h>
+#include <google/protobuf/unknown_field_set.h>
+
+#include <algorithm>
+
+#include "wire/tensors.h"
+
+namespace telemat::wire {
+namespace {
+
+static_assert(static_cast<int>(ElementwiseOp::kAdd) == v1::ELEMENTWISE_OP_ADD &&
+              static_cast<int>(ReduceOp::kAny) == v1::REDUCE_OP_ANY &&
+              static_cast<int>(Precision::kTf32) == v1::PRECISION_TF32);
+
+void encode_input(const Input& input, v1::Operand& out) {
+  const auto scalar = Overloaded{[&](bool x) { out.mutable_scalar()->set_bool_value(x); },
+                                 [&](std::int64_t x) { out.mutable_scalar()->set_int_value(x); },
+                                 [&](double x) { out.mutable_scalar()->set_float_value(x); }};
+  std::visit(Overloaded{[&](const InlineTensor& t) { encode(t, false, *out.mutable_data()); },
+                        [&](const TensorRef& ref) { encode(ref, *out.mutable_ref()); },
+                        [&](const Scalar& number) { std::visit(scalar, number); }},
+             input);
+}
+
+void encode_operation(ElementwiseOp op, v1::Node& out) {
+  out.set_elementwise(static_cast<v1::ElementwiseOp>(op));
+}
+
+void encode_operation(const MatMulOptions& options, v1::Node& out) {
+  v1::MatMulOptions& matmul = *out.mutable_matmul();
+  matmul.set_transpose_a(options.transpose_a);
+  matmul.set_transpose_b(options.transpose_b);
+  if (options.out_dtype) matmul.set_out_dtype(static_cast<v1::DType>(*options.out_dtype));
+  matmul.set_precision(static_cast<v1::Precision>(options.precision));
+}
+
+void encode_operation(const Reduction& reduction, v1::Node& out) {
+  out.mutable_reduce()->set_op(static_cast<v1::ReduceOp>(reduction.op));
+  v1::ReduceOptions& options = *out.mutable_reduce()->mutable_options();
+  options.mutable_axes()->Add(reduction.options.axes.begin(), reduction.options.axes.end());
+  options.set_keepdims(reduction.options.keepdims);
+  options.set_ddof(reduction.options.ddof);
+}
+
+void encode_operation(const Transpose& transpose, v1::Node& out) {
+  out.mutable_transpose()->mutable_axes()->Add(transpose.axes.begin(), transpose.axes.end());
+}
+
+void encode_destination(const Destination& destination, v1::Destination& out) {
+  if (const auto* write = std::get_if<NameWrite>(&destination)) {
+    out.mutable_named()->set_name(write->name);
+    if (write->if_generation) out.mutable_named()->set_if_generation(*write->if_generation);
+  } else if (const auto* id = std::get_if<LeasedId>(&destination)) {
+    encode(*id, *out.mutable_leased());
+  } else {
+    out.set_reply(std::get<Reply>(destination).as_numbers ? v1::ENCODING_NUMBERS : v1::ENCODING_RAW);
+  }
+}
+
+StatusOr<Input> decode_input(const v1::Operand& operand, const std::shared_ptr<const void>& owner) {
+  if (operand.has_data()) return decode(operand.data(), owner);
+  if (operand.has_ref()) return decode(operand.ref());
+  const v1::Scalar& scalar = operand.scalar();
+  if (scalar.has_bool_value()) return Input(Scalar(scalar.bool_value()));
+  if (scalar.has_int_value()) return Input(Scalar(scalar.int_value()));
+  if (scalar.has_float_value()) return Input(Scalar(scalar.float_value()));
+  return error(reason::kBadRequest, "an operand is missing: give its data, a ref or a scalar");
+}
+
+StatusOr<Operation> decode_operation(const v1::Node& node) {
+  if (node.elementwise() != v1::ELEMENTWISE_OP_UNSPECIFIED) {
+    return Operation(static_cast<ElementwiseOp>(node.elementwise()));
+  }
+  if (node.has_matmul()) {
+    const v1::MatMulOptions& matmul = node.matmul();
+    MatMulOptions options{matmul.transpose_a(), matmul.transpose_b()};
+    if (matmul.out_dtype() != v1::D_TYPE_UNSPECIFIED) {
+      ASSIGN_OR_RETURN(options.out_dtype, decode_dtype(matmul.out_dtype()));
+    }
+    if (matmul.precision() != v1::PRECISION_UNSPECIFIED) {
+      options.precision = static_cast<Precision>(matmul.precision());
+    }
+    return Operation(options);
+  }
+  if (node.reduce().op() != v1::REDUCE_OP_UNSPECIFIED) {
+    const v1::ReduceOptions& options = node.reduce().options();
+    return Operation(Reduction{
+        static_cast<ReduceOp>(node.reduce().op()),
+        {{options.axes().begin(), options.axes().end()}, options.keepdims(), options.ddof()}});
+  }
+  if (node.has_transpose()) {
+    return Operation(Transpose{{node.transpose().axes().begin(), node.transpose().axes().end()}});
+  }
+  return error(reason::kBadRequest, "the operation is not specified");
+}
+
+Destination decode_destination(const v1::Destination& destination, bool numbers_by_default) {
+  if (destination.has_leased()) return decode(destination.leased());
+  if (destination.has_named()) {
+    const v1::NameWrite& write = destination.named();
+    return NameWrite{write.name(), write.has_if_generation() ? std::optional(write.if_generation())
+                                                             : std::nullopt};
+  }
+  return Reply{destination.reply() == v1::ENCODING_UNSPECIFIED
+                   ? numbers_by_default
+                   : destination.reply() == v1::ENCODING_NUMBERS};
+}
+
+}  // namespace
+
+void encode(const Program& program, v1::Program& out) {
+  for (const Input& input : program.inputs) encode_input(input, *out.add_inputs());
+  for (const Node& node : program.nodes) {
+    v1::Node& message = *out.add_nodes();
+    for (const std::size_t operand : node.operands) message.add_operands(operand);
+    std::visit([&](const auto& operation) { encode_operation(operation, message); }, node.operation);
+  }
+  for (const Output& output : program.outputs) {
+    v1::Output& message = *out.add_outputs();
+    message.set_value(output.value);
+    encode_destination(output.destination, *message.mutable_destination());
+  }
+}
+
+void encode(const JobReport& report, v1::JobReport& out) {
+  out.set_device(report.device);
+  out.set_queue_seconds(report.queue_seconds);
+  out.set_transfer_seconds(report.transfer_seconds);
+  out.set_compute_seconds(report.compute_seconds);
+  for (const std::string& method : report.methods) out.add_methods(method);
+}
+
+StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const void>& owner) {
+  Program result;
+  bool numbers = false;
+  for (const v1::Operand& operand : program.inputs()) {
+    ASSIGN_OR_RETURN(Input input, decode_input(operand, owner));
+    result.inputs.push_back(std::move(input));
+    numbers = numbers || has_numbers(operand.data());
+  }
+  for (const v1::Node& node : program.nodes()) {
+    ASSIGN_OR_RETURN(Operation operation, decode_operation(node));
+    result.nodes.push_back({std::move(operation), {node.operands().begin(), node.operands().end()}});
+  }
+  for (const v1::Output& output : program.outputs()) {
+    result.outputs.push_back({output.value(), decode_destination(output.destination(), numbers)});
+  }
+  return result;
+}
+
+JobReport decode(const v1::JobReport& report) {
+  return {report.device(),
+          report.queue_seconds(),
+          report.transfer_seconds(),
+          report.compute_seconds(),
+          {report.methods().begin(), report.methods().end()}};
+}
+
+Status check_known(const google::protobuf::Message& message) {
+  using google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
+    return error(reason::kUnknownField, message.GetDescriptor()->full_name(), " has no field ",
+                 unknown.field(0).number(), " in this server's release; upgrade the server");
+  }
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    const bool nested = field->cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE;
+    if (!nested && field->cpp_type() != FieldDescriptor::CPPTYPE_ENUM) continue;
+    const bool many = field->is_repeated();
+    for (int i = 0; i < (many ? reflection.FieldSize(message, field) : 1); ++i) {
+      if (nested) {
+        RETURN_IF_ERROR(check_known(many ? reflection.GetRepeatedMessage(message, field, i)
+                                         : reflection.GetMessage(message, field)));
+        continue;
+      }
+      const int number = many ? reflection.GetRepeatedEnumValue(message, field, i)
+                              : reflection.GetEnumValue(message, field);
+      if (field->enum_type()->FindValueByNumber(number) == nullptr) {
+        return error(reason::kUnknownEnum, field->enum_type()->full_name(), " has no value ", number,
+                     " in this server's release");
+      }
+    }
+  }
+  return OkStatus();
+}
+
+}  // namespace telemat::wire

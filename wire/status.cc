@@ -1,0 +1,50 @@
+#include "wire/status.h"
+
+#include "core/status_fields.h"
+
+#define TELEMAT_ENCODE(field) to.set_##field(from.field);
+#define TELEMAT_ENCODE_READING(field) \
+  if (from.field) to.set_##field(*from.field);
+#define TELEMAT_DECODE(field) to.field = from.field();
+#define TELEMAT_DECODE_READING(field) \
+  if (from.has_##field()) to.field = from.field();
+
+namespace telemat::wire {
+namespace {
+
+void encode_device(const DeviceStatus& from, v1::DeviceStatus& to) {
+  TELEMAT_DEVICE_FIELDS(TELEMAT_ENCODE)
+  TELEMAT_DEVICE_READINGS(TELEMAT_ENCODE_READING)
+}
+
+DeviceStatus decode_device(const v1::DeviceStatus& from) {
+  DeviceStatus to;
+  TELEMAT_DEVICE_FIELDS(TELEMAT_DECODE)
+  TELEMAT_DEVICE_READINGS(TELEMAT_DECODE_READING)
+  return to;
+}
+
+}  // namespace
+
+void encode(const ServerStatus& status, v1::GetStatusResponse& out) {
+  const ServerStatus& from = status;
+  v1::ServerStatus& to = *out.mutable_status();
+  out.set_instance(from.instance);
+  TELEMAT_SERVER_FIELDS(TELEMAT_ENCODE)
+  for (const DeviceStatus& device : from.devices) encode_device(device, *to.add_devices());
+  to.mutable_limits()->insert(from.limits.begin(), from.limits.end());
+  for (const std::string& name : from.operations) to.add_operations(name);
+}
+
+ServerStatus decode(const v1::GetStatusResponse& response) {
+  const v1::ServerStatus& from = response.status();
+  ServerStatus to;
+  to.instance = response.instance();
+  TELEMAT_SERVER_FIELDS(TELEMAT_DECODE)
+  for (const v1::DeviceStatus& device : from.devices()) to.devices.push_back(decode_device(device));
+  for (const auto& limit : from.limits()) to.limits.emplace(limit.first, limit.second);
+  to.operations.assign(from.operations().begin(), from.operations().end());
+  return to;
+}
+
+}  // namespace telemat::wire
