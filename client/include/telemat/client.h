@@ -55,7 +55,7 @@ class Client {
   Tensor upload(std::span<T, kExtent> values, Shape shape) const {
     return upload_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)});
   }
-  Tensor upload_bytes(std::span<const std::byte> bytes, TensorType type) const;
+  Tensor upload_bytes(std::span<const std::byte> bytes, const TensorType& type) const;
 
   /// Like `upload`, but the elements are sent with the first job that uses them, which computes
   /// while they arrive. They must stay alive and unchanged until such a job has succeeded.
@@ -63,7 +63,7 @@ class Client {
   Tensor borrow(std::span<T, kExtent> values, Shape shape) const {
     return borrow_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)});
   }
-  Tensor borrow_bytes(std::span<const std::byte> bytes, TensorType type) const;
+  Tensor borrow_bytes(std::span<const std::byte> bytes, const TensorType& type) const;
 
   /// The tensor stored under `name`. Each job reads the value that the name has when the job is
   /// accepted, and fails if its type or shape has changed, or it is not at `generation`.

@@ -1,0 +1,67 @@
+#include "client/cli/operands.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include "client/cli/npy.h"
+#include "client/cli/text.h"
+#include "core/error.h"
+
+namespace telemat::cli {
+namespace {
+
+/// Runs `action`, and puts what it was doing before any error.
+template <class Action>
+auto explained(const char* doing, const std::string& path, const char* stream, Action action) {
+  try {
+    return action();
+  } catch (const std::runtime_error& failure) {
+    throw std::runtime_error(
+        absl::StrCat(doing, " ", path == "-" ? stream : quote(path), ": ", failure.what()));
+  }
+}
+
+Array widened(const Array& narrow) {
+  Array wide({DType::kFloat32, narrow.shape()});
+  std::ranges::copy(narrow.values<BFloat16>(), reinterpret_cast<float*>(wide.bytes().data()));
+  return wide;
+}
+
+}  // namespace
+
+Tensor Operands::read(const std::string& word) {
+  if (const auto found = known_.find(word); found != known_.end()) return found->second;
+  return known_[word] = word.starts_with('@') ? client_.named(word.substr(1)) : read_file(word);
+}
+
+Tensor Operands::read_file(const std::string& path) {
+  NpyContents npy = explained("cannot read", path, "standard input",
+                              [&] { return parse_npy(files_.emplace_back(path).bytes()); });
+  if (npy.big_endian) {
+    std::vector<std::byte>& bytes = swapped_.emplace_back(npy.data.begin(), npy.data.end());
+    const auto size = static_cast<std::ptrdiff_t>(size_of(npy.type.dtype));
+    for (auto at = bytes.begin(); at != bytes.end(); at += size) std::reverse(at, at + size);
+    npy.data = bytes;
+  }
+  if (!npy.fortran_order) return client_.borrow_bytes(npy.data, npy.type);
+  std::ranges::reverse(npy.type.shape);
+  return transpose(client_.borrow_bytes(npy.data, npy.type));
+}
+
+void Operands::write(const Tensor& tensor, const std::optional<std::string>& word) const {
+  if (!word) return print(tensor.array(), std::cout);
+  if (word->starts_with('@')) {
+    client_.put(word->substr(1), tensor);
+    return;
+  }
+  Array array = tensor.array();
+  if (array.dtype() == DType::kBFloat16) {
+    std::cerr << "telemat: .npy has no bfloat16, so the same values are written as float32\n";
+    array = widened(array);
+  }
+  const std::string header = npy_header(array.type());
+  explained("cannot write", *word, "standard output",
+            [&] { write_file(*word, {std::as_bytes(std::span{header}), array.bytes()}); });
+}
+
+}  // namespace telemat::cli

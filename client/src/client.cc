@@ -1,0 +1,137 @@
+#include "telemat/client.h"
+
+#include <nlohmann/json.hpp>
+
+#include "client/src/raise.h"
+#include "client/src/session.h"
+#include "core/shape.h"
+#include "telemat/v1/tensor_service.pb.h"
+#include "wire/status.h"
+#include "wire/tensors.h"
+#include "wire/tuning.h"
+
+namespace telemat {
+
+using detail::Access;
+using detail::raise_if_error;
+using detail::Target;
+using detail::value_or_raise;
+using detail::Vertex;
+
+namespace {
+
+void check_bytes(std::span<const std::byte> bytes, const TensorType& type) {
+  raise_if_error(check_type(type));
+  if (bytes.size() == type.size_bytes()) return;
+  raise_if_error(error(reason::kSizeMismatch, to_string(type), " takes ", type.size_bytes(),
+                       " bytes, but the span has ", bytes.size()));
+}
+
+/// protobuf cannot carry other text, and would fail with no word about the name.
+const std::string& checked_utf8(const std::string& name) {
+  try {
+    static_cast<void>(nlohmann::json(name).dump());  // It throws on anything but UTF-8.
+  } catch (const nlohmann::json::type_error&) {
+    raise_if_error(error(reason::kBadName, "a name must be valid UTF-8"));
+  }
+  return name;
+}
+
+TensorInfo describe(const detail::Connection& connection, const NamedId& id) {
+  v1::GetTensorRequest request;
+  wire::encode(TensorRef{id}, *request.mutable_tensor());
+  v1::GetTensorResponse response;
+  raise_if_error(connection.call("TensorService/GetTensor", request, response));
+  return value_or_raise(wire::decode(response.info()));
+}
+
+}  // namespace
+
+Client::Client(const std::string& address, ClientOptions options)
+    : session_(std::make_shared<detail::Session>(address, std::move(options))) {}
+
+Tensor Client::upload_bytes(std::span<const std::byte> bytes, const TensorType& type) const {
+  check_bytes(bytes, type);
+  return Access::wrap(session_, value_or_raise(session_->upload(type, bytes)));
+}
+
+Tensor Client::borrow_bytes(std::span<const std::byte> bytes, const TensorType& type) const {
+  if (bytes.size() <= detail::kLargestInlineOperand) return upload_bytes(bytes, type);
+  check_bytes(bytes, type);
+  return Access::wrap(session_, std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, bytes}));
+}
+
+Tensor Client::named(const std::string& name, std::optional<std::uint64_t> generation) const {
+  const NamedId id{checked_utf8(name), generation};
+  const ValueType type{describe(session_->connection(), id).type};
+  return Access::wrap(session_, std::make_shared<Vertex>(type, id));
+}
+
+TensorInfo Client::put(const std::string& name, const Tensor& tensor,
+                       const PutOptions& options) const {
+  const Target target{Access::vertex(tensor, *session_),
+                      NameWrite{checked_utf8(name), options.if_generation}};
+  return {name, value_or_raise(session_->run({&target, 1}, {})), tensor.type()};
+}
+
+TensorInfo Client::info(const std::string& name) const {
+  return describe(session_->connection(), {checked_utf8(name)});
+}
+
+std::vector<TensorInfo> Client::list(const std::string& prefix) const {
+  std::vector<TensorInfo> tensors;
+  v1::ListTensorsRequest request;
+  request.set_prefix(checked_utf8(prefix));
+  do {
+    v1::ListTensorsResponse response;
+    raise_if_error(session_->connection().call("TensorService/ListTensors", request, response));
+    for (const v1::TensorInfo& info : response.tensors()) {
+      tensors.push_back(value_or_raise(wire::decode(info)));
+    }
+    request.set_page_token(response.next_page_token());
+  } while (!request.page_token().empty());
+  return tensors;
+}
+
+void Client::remove(const std::string& name, std::optional<std::uint64_t> if_generation) const {
+  v1::DeleteTensorRequest request;
+  wire::encode(TensorRef{NamedId{checked_utf8(name), if_generation}}, *request.mutable_tensor());
+  v1::DeleteTensorResponse response;
+  raise_if_error(session_->connection().call("TensorService/DeleteTensor", request, response));
+}
+
+std::vector<Array> Client::get(std::span<const Tensor> tensors) const {
+  std::vector<Array> arrays;
+  std::vector<Target> targets;
+  for (const Tensor& tensor : tensors) {
+    targets.push_back(
+        {Access::vertex(tensor, *session_), arrays.emplace_back(tensor.type()).bytes()});
+  }
+  raise_if_error(session_->run(targets, {}).status());
+  return arrays;
+}
+
+void Client::eval(std::span<const Tensor> tensors) const {
+  std::vector<detail::VertexRef> vertices;
+  for (const Tensor& tensor : tensors) vertices.push_back(Access::vertex(tensor, *session_));
+  raise_if_error(session_->eval(vertices));
+}
+
+void Client::wait(std::span<const Tensor> tensors) const {
+  std::vector<Target> targets;
+  for (const Tensor& tensor : tensors) {
+    targets.push_back({Access::vertex(tensor, *session_), detail::Keep{}});
+  }
+  raise_if_error(session_->run(targets, {}).status());
+}
+
+ServerStatus Client::status() const {
+  v1::GetStatusResponse response;
+  raise_if_error(
+      session_->connection().call("StatusService/GetStatus", v1::GetStatusRequest(), response));
+  return wire::decode(response);
+}
+
+void tune_process() { wire::tune_process(); }
+
+}  // namespace telemat

@@ -1,0 +1,210 @@
+#include "client/src/session.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "client/src/together.h"
+#include "wire/programs.h"
+#include "wire/tensors.h"
+
+namespace telemat::detail {
+namespace {
+
+/// A recording sends itself at between this many operations and twice as many.
+constexpr std::size_t kLongRecording = 256;
+constexpr std::size_t kMostUnanswered = 16;
+
+template <class Future>
+bool is_ready(const Future& future) {
+  return future.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+}
+
+/// The error of an unawaited job that wrote one of `remotes`, if one is known to have failed.
+Status earlier_failure(const std::vector<RemoteRef>& remotes, bool wait) {
+  for (const RemoteRef& remote : remotes) {
+    if (remote->outcome.valid() && (wait || is_ready(remote->outcome))) {
+      RETURN_IF_ERROR(remote->outcome.get());
+    }
+  }
+  return OkStatus();
+}
+
+void settle(const Shipment& shipment) {
+  for (const auto& [vertex, remote] : shipment.kept) {
+    vertex->source = remote;
+    vertex->unsent = 0;
+  }
+}
+
+/// A bool in a tensor may be any byte, which a C++ bool may not.
+void normalize_bools(const Target& target) {
+  const auto* out = std::get_if<std::span<std::byte>>(&target.want);
+  if (out == nullptr || target.vertex->type.tensor.dtype != DType::kBool) return;
+  for (std::byte& each : *out) each = static_cast<std::byte>(each != std::byte{0});
+}
+
+}  // namespace
+
+Session::Session(const std::string& address, ClientOptions options)
+    : options_(std::move(options)), connection_(std::make_shared<Connection>(address, options_)) {}
+
+StatusOr<std::shared_ptr<Lease>> Session::lease(const std::stop_token& stop) {
+  const std::scoped_lock lock(lease_mutex_);
+  if (lease_ == nullptr || lease_->gone()) {
+    ASSIGN_OR_RETURN(lease_, Lease::open(connection_, options_.lease_ttl, stop));
+  }
+  return lease_;
+}
+
+Status Session::with_lease(const std::stop_token& stop,
+                           const std::function<Status(const std::shared_ptr<Lease>&)>& attempt) {
+  ASSIGN_OR_RETURN(std::shared_ptr<Lease> held, lease(stop));
+  Status status = attempt(held);
+  if (!has_reason(status, reason::kLeaseGone)) return status;
+  held->renew(stop).IgnoreError();
+  if (!held->gone()) return status;
+  ASSIGN_OR_RETURN(held, lease(stop));
+  return attempt(held);
+}
+
+StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std::byte> bytes) {
+  if (bytes.size() <= kLargestInlineOperand) {
+    const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+    return std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, *copy, copy});
+  }
+  RemoteRef remote;
+  RETURN_IF_ERROR(with_lease({}, [&](const std::shared_ptr<Lease>& held) {
+    if (!held->releases().empty()) RETURN_IF_ERROR(held->renew({}));
+    remote = std::make_shared<Remote>(held);
+    return connection_->upload(remote->id, type, bytes, {});
+  }));
+  return std::make_shared<Vertex>(ValueType{type}, std::move(remote));
+}
+
+StatusOr<VertexRef> Session::record(Operation operation, std::vector<VertexRef> operands) {
+  std::vector<ValueType> types;
+  types.reserve(operands.size());
+  for (const VertexRef& operand : operands) types.push_back(operand->type);
+  ASSIGN_OR_RETURN(TensorType type, infer(operation, types));
+  const auto vertex =
+      std::make_shared<Vertex>(ValueType{std::move(type)}, Recorded{std::move(operation), operands});
+  {
+    const std::scoped_lock lock(mutex_);
+    vertex->unsent = 1;
+    for (const VertexRef& operand : operands) vertex->unsent += operand->unsent;
+    if (vertex->unsent < 2 * kLongRecording) return vertex;
+    // The sum counts shared operands many times, so count properly before sending.
+    vertex->unsent = std::ranges::count_if(dependencies({vertex}), [](const VertexRef& each) {
+      return std::holds_alternative<Recorded>(each->source);
+    });
+    if (vertex->unsent < kLongRecording) return vertex;
+  }
+  RETURN_IF_ERROR(eval({vertex}));
+  return vertex;
+}
+
+StatusOr<std::uint64_t> Session::execute(const Shipment& shipment, Lease& lease,
+                                         const std::stop_token& stop) const {
+  if (shipment.program.outputs.empty()) return 0;
+  const std::vector<LeasedId> released = lease.releases();
+  v1::ExecuteRequest request;
+  wire::encode(shipment.program, *request.mutable_program());
+  for (const LeasedId& id : released) wire::encode(id, *request.add_release());
+  v1::ExecuteResponse response;
+  RETURN_IF_ERROR(connection_->call("ComputeService/Execute", request, response, {stop}));
+  lease.confirm(released);
+
+  const auto mismatch = [] { return error(reason::kInternalError, "the reply does not fit the job"); };
+  if (response.results_size() != std::ssize(shipment.replies)) return mismatch();
+  std::uint64_t generation = 0;
+  for (int i = 0; i < response.results_size(); ++i) {
+    const std::string& raw = response.results(i).data().raw();
+    const std::span<std::byte> out = shipment.replies[i];
+    if (raw.size() != out.size()) return mismatch();
+    if (!out.empty()) std::memcpy(out.data(), raw.data(), out.size());
+    generation = std::max<std::uint64_t>(generation, response.results(i).generation());
+  }
+  if (options_.on_job) options_.on_job(wire::decode(response.report()));
+  return generation;
+}
+
+StatusOr<std::uint64_t> Session::deliver(const Shipment& shipment, Lease& lease,
+                                         const std::stop_token& stop) const {
+  RETURN_IF_ERROR(earlier_failure(shipment.used, false));
+  if (!shipment.uploads.empty() && !lease.releases().empty()) RETURN_IF_ERROR(lease.renew(stop));
+  // The job goes alongside its uploads, and starts on their rows as they arrive.
+  StatusOr<std::uint64_t> generation;
+  const std::size_t senders = std::min<std::size_t>(shipment.uploads.size(), 4);
+  RETURN_IF_ERROR(run_together(1 + senders, stop, [&](std::size_t part, const auto& token) {
+    if (part == 0) return (generation = execute(shipment, lease, token)).status();
+    for (std::size_t i = part - 1; i < shipment.uploads.size(); i += senders) {
+      const auto& [remote, tensor] = shipment.uploads[i];
+      RETURN_IF_ERROR(connection_->upload(remote->id, tensor.type, tensor.bytes, token));
+    }
+    return OkStatus();
+  }));
+  return generation;
+}
+
+StatusOr<std::uint64_t> Session::run(std::span<const Target> targets, const std::stop_token& stop) {
+  std::uint64_t generation = 0;
+  Shipment shipment;
+  RETURN_IF_ERROR(with_lease(stop, [&](const std::shared_ptr<Lease>& held) -> Status {
+    std::unique_lock lock(mutex_);
+    Shipment packed = pack(targets, held);
+    lock.unlock();
+    shipment = std::move(packed);
+    ASSIGN_OR_RETURN(generation, deliver(shipment, *held, stop));
+    lock.lock();
+    settle(shipment);
+    return OkStatus();
+  }));
+  for (const auto& [remote, out] : shipment.downloads) {
+    RETURN_IF_ERROR(connection_->download(remote->id, out, stop));
+  }
+  RETURN_IF_ERROR(earlier_failure(shipment.used, true));
+  std::ranges::for_each(targets, normalize_bools);
+  return generation;
+}
+
+Status Session::eval(const std::vector<VertexRef>& vertices) {
+  std::vector<Target> targets;
+  targets.reserve(vertices.size());
+  for (const VertexRef& vertex : vertices) targets.push_back({vertex, Keep{}});
+  ASSIGN_OR_RETURN(std::shared_ptr<Lease> held, lease({}));
+
+  std::unique_lock lock(mutex_);
+  Shipment shipment = pack(targets, held);
+  if (!shipment.uploads.empty()) {
+    // The caller's memory must not be read after this returns.
+    lock.unlock();
+    return run(targets, {}).status();
+  }
+  if (shipment.program.outputs.empty()) return OkStatus();
+  RETURN_IF_ERROR(earlier_failure(shipment.used, false));
+
+  std::promise<Status> outcome;
+  const std::shared_future<Status> shared = outcome.get_future().share();
+  std::vector<RemoteRef> written;
+  for (const auto& [vertex, remote] : shipment.kept) written.emplace_back(remote)->outcome = shared;
+  settle(shipment);
+  shipment.kept.clear();
+  unanswered_.push_back(std::async(
+      std::launch::async, [this, held, outcome = std::move(outcome), shipment = std::move(shipment),
+                           written = std::move(written)]() mutable {
+        Status status = execute(shipment, *held, {}).status();
+        shipment = {};
+        written.clear();
+        outcome.set_value(std::move(status));
+      }));
+
+  while (!unanswered_.empty() && is_ready(unanswered_.front())) unanswered_.pop_front();
+  if (unanswered_.size() <= kMostUnanswered) return OkStatus();
+  const std::future<void> oldest = std::move(unanswered_.front());
+  unanswered_.pop_front();
+  lock.unlock();
+  oldest.wait();
+  return OkStatus();
+}
+
+}  // namespace telemat::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <deque>
+#include <future>
+#include <memory>
+#include <mutex>
+
+#include "client/src/shipment.h"
+
+namespace telemat::detail {
+
+/// What a Client and its tensors share. Thread-safe. No lock is held while a job runs.
+class Session {
+ public:
+  Session(const std::string& address, ClientOptions options);
+
+  const Connection& connection() const { return *connection_; }
+
+  StatusOr<VertexRef> upload(const TensorType& type, std::span<const std::byte> bytes);
+
+  /// Checks and records an operation. If the recording has grown long, sends it.
+  StatusOr<VertexRef> record(Operation operation, std::vector<VertexRef> operands);
+
+  /// Runs one job for all the targets and waits. Gives the generation of the name written, if any.
+  /// After a failure the recording is as it was, and can be sent again.
+  StatusOr<std::uint64_t> run(std::span<const Target> targets, const std::stop_token& stop);
+
+  /// Sends a job that keeps `vertices`, without waiting for it.
+  Status eval(const std::vector<VertexRef>& vertices);
+
+ private:
+  StatusOr<std::shared_ptr<Lease>> lease(const std::stop_token& stop);
+  /// Calls `attempt`, and once more under a new lease if the present one turns out to be gone.
+  Status with_lease(const std::stop_token& stop,
+                    const std::function<Status(const std::shared_ptr<Lease>&)>& attempt);
+  StatusOr<std::uint64_t> execute(const Shipment& shipment, Lease& lease,
+                                  const std::stop_token& stop) const;
+  StatusOr<std::uint64_t> deliver(const Shipment& shipment, Lease& lease,
+                                  const std::stop_token& stop) const;
+
+  const ClientOptions options_;
+  const std::shared_ptr<const Connection> connection_;
+  std::mutex lease_mutex_;
+  std::shared_ptr<Lease> lease_;
+  std::mutex mutex_;  ///< For the graph and `unanswered_`.
+  std::deque<std::future<void>> unanswered_;  ///< Their threads use the members above.
+};
+
+}  // namespace telemat::detail
