@@ -13,6 +13,7 @@ dependencies:
   - ccache
   - pkg-config
   - patchelf
+  - xz
   - libgrpc=1.83
   - libprotobuf
   - libabseil
