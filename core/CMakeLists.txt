@@ -3,5 +3,6 @@ telemat_library(core
   PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::cord Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(telemat_core PUBLIC include)
+target_compile_features(telemat_core PUBLIC cxx_std_20)
 set_source_files_properties(status.cc PROPERTIES
   COMPILE_DEFINITIONS TELEMAT_VERSION="${PROJECT_VERSION}")

@@ -21,7 +21,7 @@ if [ "${1:-}" = --tests ]; then
 fi
 
 # The host supplies the C library, and CUDA from its loader path or its usual place.
-from_host='^(lib(c|m|dl|rt|pthread|util|resolv)\.so|ld-linux|libcu(da|blas)|libnv)'
+from_host='^(lib(c|m|dl|rt|pthread|util|resolv|anl)\.so|ld-linux|libcu(da|blas)|libnv)'
 say "collecting the libraries"
 for program in "${programs[@]}"; do
   cp "$build_dir/bin/$program" "$stage/bin"

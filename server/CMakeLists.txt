@@ -40,7 +40,10 @@ telemat_library(rpc
   PUBLIC telemat::engine
   PRIVATE telemat::wire gRPC::grpc++_reflection spdlog::spdlog)
 
-telemat_library(http SOURCES http/http_server.cc PUBLIC telemat::engine PRIVATE httplib::httplib)
+# GCC takes a StatusOr in a coroutine's frame for uninitialized.
+target_compile_options(telemat_rpc PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+telemat_library(http SOURCES http/http_server.cc PUBLIC telemat::engine PRIVATE httplib::httplib anl)
 
 telemat_library(setup
   SOURCES setup/address.cc setup/flags.cc setup/logging.cc

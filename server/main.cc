@@ -39,7 +39,7 @@ StatusOr<Devices> open_devices(const Flags& flags, std::string& note) {
   if (flags.devices.backend != Backend::kCpu) {
     StatusOr<Devices> gpus = open_cuda_devices({flags.devices.ordinals, flags.device_memory,
                                                 flags.kernel_cache, flags.limits.max_kernels});
-    if (gpus.ok()) return gpus;
+    if (gpus.ok() || has_reason(gpus.status(), reason::kLimitExceeded)) return gpus;
     if (flags.devices.backend == Backend::kCuda) return in_context("no usable GPU", gpus.status());
     note = absl::StrCat("no usable GPU, so jobs run on the CPU: ", gpus.status().message());
     spdlog::warn("{}", note);

@@ -1,5 +1,7 @@
 #include "client/src/stream.h"
 
+#include <grpcpp/channel.h>
+
 #include "telemat/v1/error.pb.h"
 #include "wire/frames.h"
 

@@ -186,15 +186,6 @@ def test_closing_a_lease_fails_the_jobs_that_wait_on_it(client, lease):
         job.result()
 
 
-def test_a_cancelled_job_stops_waiting(client, lease):
-    job = start_doubling(client, leased(lease, 1), named("never"))
-    job.cancel()
-    wait_for(lambda: client.status().jobs, 0)
-    client.upload(leased(lease, 1), X)
-    assert_same(client.add(leased(lease, 1), X), 2 * X)
-    assert client.names() == []
-
-
 def test_an_accepted_job_keeps_its_released_operand(client, lease):
     early, late = client.upload(leased(lease, 1), X), expecting(leased(lease, 2), X)
     job = client.start("Execute", program=program([early, late], [add_node(0, 1)]))

@@ -43,9 +43,9 @@ def test_jobs_that_do_not_fit_together_take_turns(client_with):
 
 
 def test_message_size(client_with):
-    client = client_with(max_message="2MiB")
+    client = client_with(max_message="4MiB")
     with pytest.raises(grpc.RpcError) as caught:
-        client.reduce("sum", np.ones(3 * MIB, np.uint8))
+        client.reduce("sum", np.ones(5 * MIB, np.uint8))
     assert caught.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
     assert_same(client.reduce("sum", np.ones(MIB, np.uint8)), np.int64(MIB))
 

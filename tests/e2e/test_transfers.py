@@ -218,9 +218,11 @@ def test_stalled_uploads_time_out(client_with):
     client.send(byte_header(leased(lease, 1), MIB, partial=True), {"data": bytes(KIB)})
     stream = OpenUpload(client)
     stream.send(byte_header(leased(lease, 2), MIB), {"data": bytes(KIB)})
-    with refused("UPLOAD_STALLED"):
-        stream.call.result()
+    wait_for(lambda: client.status().leased_tensors, 2)
     wait_for(lambda: (client.memory(), client.status().uploads), (before, 0))
+    stream.send({"offset": KIB, "data": bytes(KIB)})
+    with refused("UPLOAD_STALLED"):
+        stream.finish()
     with refused("UPLOAD_STALLED"):
         client.download(leased(lease, 1))
 

@@ -109,17 +109,17 @@ __forceinline__ void multiply(const Problem& p) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
     product_32(const __grid_constant__ ProblemList list) {
   multiply<2>(list.problems[blockIdx.y]);
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
     product_64(const __grid_constant__ ProblemList list) {
   multiply<4>(list.problems[blockIdx.y]);
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
     product_partials(const __grid_constant__ ProblemList list) {
   const Problem& p = list.problems[blockIdx.y];
   const Index count = p.batches * p.m * p.n;

@@ -18,7 +18,7 @@ using cuda::check;
 constexpr std::size_t kHeadroomBytes = std::size_t{1} << 30;
 
 void set_environment() {
-  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is running yet.
+  // NOLINTBEGIN(concurrency-mt-unsafe): no thread that reads the environment has started.
   for (const char* lowers_precision :
        {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION",
         "CUBLAS_EMULATE_DOUBLE_PRECISION", "CUBLAS_EMULATION_STRATEGY"}) {
@@ -36,7 +36,7 @@ StatusOr<Devices> open_logical_devices(int ordinal, std::size_t count, const Cud
   RETURN_IF_ERROR(check(cudaMemGetInfo(&free_bytes, &total_bytes), "reading the free memory"));
   const std::size_t share = (free_bytes - std::min(kHeadroomBytes, free_bytes / 4)) / count;
   if (options.memory_bytes.value_or(0) > share) {
-    return error(reason::kOutOfMemory, "--device-memory is ", format_bytes(*options.memory_bytes),
+    return error(reason::kLimitExceeded, "--device-memory is ", format_bytes(*options.memory_bytes),
                  ", but GPU ", ordinal, " has only ", format_bytes(share), " free for each device");
   }
   Devices devices(count);
@@ -64,6 +64,8 @@ StatusOr<Devices> open_cuda_devices(const CudaOptions& options) {
       StatusOr<Devices> one = open_logical_devices(ordinal, 1, options);
       if (one.ok()) {
         devices.push_back(std::move(one->front()));
+      } else if (has_reason(one.status(), reason::kLimitExceeded)) {
+        return one.status();
       } else {
         skipped = one.status();
         spdlog::warn("leaving out GPU {}: {}", ordinal, std::string(skipped.message()));

@@ -21,7 +21,8 @@ struct CudaOptions {
   std::size_t max_kernels = 1024;
 };
 
-/// Call it before any other thread starts: it edits the environment.
+/// If a GPU lacks `memory_bytes`, the error is reason::kLimitExceeded.
+/// Call it before the server starts its threads: it edits the environment.
 StatusOr<Devices> open_cuda_devices(const CudaOptions& options);
 
 }  // namespace telemat

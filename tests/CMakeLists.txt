@@ -1,0 +1,27 @@
+find_package(GTest CONFIG REQUIRED)
+
+set(backends telemat::engine telemat::cpu_device telemat::cuda_device)
+
+telemat_program(telemat-unit-tests
+  SOURCES unit/caches_test.cc unit/engine_test.cc unit/frames_test.cc unit/half_test.cc
+          unit/plan_test.cc unit/range_set_test.cc unit/scheduler_test.cc
+  LIBRARIES ${backends} telemat::cpu_kernels telemat::wire GTest::gtest_main)
+
+telemat_program(telemat-contract-tests
+  SOURCES contract/device_test.cc contract/kernel_test.cc
+  LIBRARIES ${backends} GTest::gtest_main)
+
+telemat_program(telemat-client-tests
+  SOURCES e2e/client_test.cc
+  LIBRARIES ${backends} telemat::rpc telemat::client GTest::gtest)
+
+if(TELEMAT_HAS_CUDA)
+  target_sources(telemat-unit-tests PRIVATE unit/cuda_source_test.cc)
+  target_sources(telemat-contract-tests PRIVATE contract/product_list_test.cc)
+  target_link_libraries(telemat-unit-tests PRIVATE telemat::cuda_kernels)
+  target_link_libraries(telemat-contract-tests PRIVATE telemat::cuda_kernels)
+endif()
+
+foreach(suite unit contract client)
+  add_test(NAME ${suite} COMMAND telemat-${suite}-tests)
+endforeach()

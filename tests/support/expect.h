@@ -1,0 +1,27 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <stdexcept>
+
+#include "core/error.h"
+
+namespace telemat::testing {
+
+/// The value, or an exception that fails the test.
+template <class T>
+T must(StatusOr<T> result) {
+  if (!result.ok()) throw std::runtime_error(result.status().ToString());
+  return *std::move(result);
+}
+
+inline void must(const Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.ToString());
+}
+
+template <class T>
+std::string reason_in(const StatusOr<T>& result) {
+  return reason_of(result.status());
+}
+
+}  // namespace telemat::testing
