@@ -98,7 +98,9 @@ def judge(row: Row, ours: Rates, baselines: Rates, verbose: bool) -> dict[str, f
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     known = [row.id for row in ROWS]
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(known)}; all if none")
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help=f"of {', '.join(known)}; all if none"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     parser.add_argument("--verbose", action="store_true", help="print every case of each row")
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)

@@ -129,7 +129,8 @@ void run_reduce(Bench& bench) {
     const Tensor x = bench.gpu.upload(std::span{data}.first(shape[0] * shape[1]), shape);
     for (const int axis : {0, 1, -1}) {
       const std::vector<Expected> expected = expect_some(data, shape, axis);
-      for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kArgMax, ReduceOp::kVar}) {
+      for (const ReduceOp op :
+           {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kArgMax, ReduceOp::kVar}) {
         const std::string name = std::string(name_of(op)) + " " + to_string(x.type()) +
                                  (axis < 0 ? " all" : " axis " + std::to_string(axis));
         Tensor result;

@@ -26,7 +26,7 @@ sem_t stop_requested;
 
 void handle_signals() {
   sem_init(&stop_requested, 0, 0);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int) { sem_post(&stop_requested); };
   action.sa_flags = SA_RESTART;
   for (const int signal : {SIGTERM, SIGINT}) sigaction(signal, &action, nullptr);

@@ -55,7 +55,8 @@ void encode_destination(const Destination& destination, v1::Destination& out) {
   } else if (const auto* id = std::get_if<LeasedId>(&destination)) {
     encode(*id, *out.mutable_leased());
   } else {
-    out.set_reply(std::get<Reply>(destination).as_numbers ? v1::ENCODING_NUMBERS : v1::ENCODING_RAW);
+    out.set_reply(std::get<Reply>(destination).as_numbers ? v1::ENCODING_NUMBERS
+                                                          : v1::ENCODING_RAW);
   }
 }
 
@@ -115,7 +116,8 @@ void encode(const Program& program, v1::Program& out) {
   for (const Node& node : program.nodes) {
     v1::Node& message = *out.add_nodes();
     for (const std::size_t operand : node.operands) message.add_operands(operand);
-    std::visit([&](const auto& operation) { encode_operation(operation, message); }, node.operation);
+    std::visit([&](const auto& operation) { encode_operation(operation, message); },
+               node.operation);
   }
   for (const Output& output : program.outputs) {
     v1::Output& message = *out.add_outputs();
@@ -134,20 +136,27 @@ void encode(const JobReport& report, v1::JobReport& out) {
 
 StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const void>& owner) {
   Program result;
-  bool numbers = false;
   for (const v1::Operand& operand : program.inputs()) {
     ASSIGN_OR_RETURN(Input input, decode_input(operand, owner));
     result.inputs.push_back(std::move(input));
-    numbers = numbers || has_numbers(operand.data());
   }
   for (const v1::Node& node : program.nodes()) {
     ASSIGN_OR_RETURN(Operation operation, decode_operation(node));
-    result.nodes.push_back({std::move(operation), {node.operands().begin(), node.operands().end()}});
+    result.nodes.push_back(
+        {std::move(operation), {node.operands().begin(), node.operands().end()}});
   }
-  for (const v1::Output& output : program.outputs()) {
-    result.outputs.push_back({output.value(), decode_destination(output.destination(), numbers)});
-  }
+  result.outputs = decode_outputs(program);
   return result;
+}
+
+std::vector<Output> decode_outputs(const v1::Program& program) {
+  const bool numbers = std::any_of(program.inputs().begin(), program.inputs().end(),
+                                   [](const v1::Operand& in) { return has_numbers(in.data()); });
+  std::vector<Output> outputs;
+  for (const v1::Output& output : program.outputs()) {
+    outputs.push_back({output.value(), decode_destination(output.destination(), numbers)});
+  }
+  return outputs;
 }
 
 JobReport decode(const v1::JobReport& report) {
@@ -180,8 +189,8 @@ Status check_known(const google::protobuf::Message& message) {
       const int number = many ? reflection.GetRepeatedEnumValue(message, field, i)
                               : reflection.GetEnumValue(message, field);
       if (field->enum_type()->FindValueByNumber(number) == nullptr) {
-        return error(reason::kUnknownEnum, field->enum_type()->full_name(), " has no value ", number,
-                     " in this server's release");
+        return error(reason::kUnknownEnum, field->enum_type()->full_name(), " has no value ",
+                     number, " in this server's release");
       }
     }
   }

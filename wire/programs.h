@@ -14,6 +14,8 @@ void encode(const JobReport& report, v1::JobReport& out);
 
 /// Inline operands refer to `program`, which `owner` must keep alive.
 StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const void>& owner);
+/// Only the outputs, which can be read even if the rest cannot.
+std::vector<Output> decode_outputs(const v1::Program& program);
 JobReport decode(const v1::JobReport& report);
 
 /// Refuses a message that has, at any depth, a field or an enum value that this build lacks.

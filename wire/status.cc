@@ -12,10 +12,8 @@
 namespace telemat::wire {
 namespace {
 
-void encode_device(const DeviceStatus& from, v1::DeviceStatus& to) {
-  TELEMAT_DEVICE_FIELDS(TELEMAT_ENCODE)
-  TELEMAT_DEVICE_READINGS(TELEMAT_ENCODE_READING)
-}
+void encode_device(const DeviceStatus& from, v1::DeviceStatus& to){
+    TELEMAT_DEVICE_FIELDS(TELEMAT_ENCODE) TELEMAT_DEVICE_READINGS(TELEMAT_ENCODE_READING)}
 
 DeviceStatus decode_device(const v1::DeviceStatus& from) {
   DeviceStatus to;

@@ -27,8 +27,8 @@ StatusOr<TensorType> decode_type(int dtype, const Message& message) {
 template <class Numbers>
 StatusOr<InlineTensor> from_numbers(TensorType type, const Numbers& numbers) {
   if (numbers.size() != type.elements()) {
-    return error(reason::kSizeMismatch, to_string(type), " has ", type.elements(), " elements, but ",
-                 numbers.size(), " numbers came with it");
+    return error(reason::kSizeMismatch, to_string(type), " has ", type.elements(),
+                 " elements, but ", numbers.size(), " numbers came with it");
   }
   const auto bytes = std::make_shared<std::vector<std::byte>>(type.size_bytes());
   std::byte* at = bytes->data();
@@ -122,7 +122,8 @@ StatusOr<InlineTensor> decode(const v1::TensorData& data, std::shared_ptr<const 
   const bool floats = !data.floats().empty();
   const bool ints = !data.ints().empty();
   if ((floats && ints) || (has_numbers(data) && !data.raw().empty())) {
-    return error(reason::kBadRequest, "give a tensor's elements in only one of raw, floats and ints");
+    return error(reason::kBadRequest,
+                 "give a tensor's elements in only one of raw, floats and ints");
   }
   int dtype = data.dtype();
   if (dtype == v1::D_TYPE_UNSPECIFIED && has_numbers(data)) {

@@ -42,7 +42,7 @@ void write_all(int descriptor, std::initializer_list<std::span<const std::byte>>
 
 InputFile::InputFile(const std::string& path) {
   const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY));
-  struct stat about {};
+  struct stat about{};
   checked(fstat(file.get(), &about));
   if (S_ISREG(about.st_mode) && about.st_size > 0 && lseek(file.get(), 0, SEEK_CUR) == 0) {
     void* data = mmap(nullptr, about.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
@@ -65,7 +65,7 @@ InputFile::~InputFile() {
 
 void write_file(const std::string& path, std::initializer_list<std::span<const std::byte>> parts) {
   if (path == "-") return write_all(STDOUT_FILENO, parts);
-  struct stat old {};
+  struct stat old{};
   const bool exists = stat(path.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) {
     return write_all(Descriptor(open(path.c_str(), O_WRONLY)).get(), parts);

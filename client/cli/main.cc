@@ -8,7 +8,8 @@
 namespace telemat::cli {
 namespace {
 
-constexpr const char* kFooter = R"(An operand or an output is a .npy file, - or @name. With no -o the result is printed.
+constexpr const char* kFooter =
+    R"(An operand or an output is a .npy file, - or @name. With no -o the result is printed.
 
 Examples:
   telemat add a.npy b.npy -o sum.npy

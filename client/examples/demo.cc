@@ -24,7 +24,8 @@ std::vector<T> random_matrix(std::int64_t rows, std::int64_t columns, unsigned s
 }
 
 template <class T>
-std::vector<double> product_on_cpu(const std::vector<T>& a, const std::vector<T>& b, std::size_t k) {
+std::vector<double> product_on_cpu(const std::vector<T>& a, const std::vector<T>& b,
+                                   std::size_t k) {
   const std::size_t n = b.size() / k;
   std::vector<double> c(a.size() / k * n);
   for (std::size_t i = 0; i < a.size(); ++i) {
@@ -38,13 +39,15 @@ std::vector<double> product_on_cpu(const std::vector<T>& a, const std::vector<T>
 
 template <class A, class B>
 bool within(double tolerance, const std::vector<A>& got, const std::vector<B>& wanted) {
-  return std::ranges::equal(got, wanted, [=](double x, double y) { return std::abs(x - y) <= tolerance; });
+  return std::ranges::equal(got, wanted,
+                            [=](double x, double y) { return std::abs(x - y) <= tolerance; });
 }
 
 class Demo {
  public:
   explicit Demo(const std::string& address)
-      : gpu(address, {.on_job = [this](const auto& job) { device_seconds_ = job.compute_seconds; }}) {}
+      : gpu(address,
+            {.on_job = [this](const auto& job) { device_seconds_ = job.compute_seconds; }}) {}
 
   /// Runs `work` twice, since the first run may compile a kernel, and checks and times the second.
   template <class Work, class Check>

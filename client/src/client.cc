@@ -58,7 +58,8 @@ Tensor Client::upload_bytes(std::span<const std::byte> bytes, const TensorType& 
 Tensor Client::borrow_bytes(std::span<const std::byte> bytes, const TensorType& type) const {
   if (bytes.size() <= detail::kLargestInlineOperand) return upload_bytes(bytes, type);
   check_bytes(bytes, type);
-  return Access::wrap(session_, std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, bytes}));
+  return Access::wrap(session_,
+                      std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, bytes}));
 }
 
 Tensor Client::named(const std::string& name, std::optional<std::uint64_t> generation) const {

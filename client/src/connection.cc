@@ -80,7 +80,8 @@ Status receive(Stream& stream, std::uint64_t offset, std::span<std::byte> out) {
   for (grpc::ByteBuffer frame; fault.ok() && stream.read(frame);) {
     v1::DownloadResponse head;
     StatusOr<wire::Payload> payload = wire::Payload::parse(frame, head);
-    if (payload.ok() && head.offset() == offset + filled && payload->size() <= out.size() - filled) {
+    if (payload.ok() && head.offset() == offset + filled &&
+        payload->size() <= out.size() - filled) {
       const std::size_t size = payload->size();
       payload->read(out.subspan(filled, size));
       filled += size;
@@ -99,9 +100,10 @@ Status receive(Stream& stream, std::uint64_t offset, std::span<std::byte> out) {
 Connection::Connection(std::string address, const ClientOptions& options)
     : address_(std::move(address)),
       deadline_(options.deadline),
-      chunk_bytes_(options.chunk_bytes == 0 ? wire::kDefaultChunkBytes
-                                            : std::clamp(options.chunk_bytes,
-                                                         wire::kSmallestChunkBytes, kLargestChunkBytes)),
+      chunk_bytes_(
+          options.chunk_bytes == 0
+              ? wire::kDefaultChunkBytes
+              : std::clamp(options.chunk_bytes, wire::kSmallestChunkBytes, kLargestChunkBytes)),
       control_(make_channel(address_, options.use_proxy)) {
   const int cores = static_cast<int>(std::thread::hardware_concurrency());
   const int count = options.connections > 0 ? std::min(options.connections, kMostConnections)

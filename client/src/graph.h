@@ -26,7 +26,8 @@ struct Vertex {
   /// becomes a RemoteRef, and what it was made from can go.
   using Source = std::variant<InlineTensor, Scalar, NamedId, RemoteRef, Recorded>;
 
-  Vertex(ValueType value_type, Source from) : type(std::move(value_type)), source(std::move(from)) {}
+  Vertex(ValueType value_type, Source from)
+      : type(std::move(value_type)), source(std::move(from)) {}
   Vertex(const Vertex&) = delete;
   Vertex& operator=(const Vertex&) = delete;
   ~Vertex();

@@ -19,7 +19,8 @@ class Lease {
                                                std::chrono::milliseconds ttl,
                                                const std::stop_token& stop);
 
-  Lease(std::shared_ptr<const Connection> connection, std::string id, std::chrono::milliseconds ttl);
+  Lease(std::shared_ptr<const Connection> connection, std::string id,
+        std::chrono::milliseconds ttl);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();

@@ -86,8 +86,8 @@ StatusOr<VertexRef> Session::record(Operation operation, std::vector<VertexRef> 
   types.reserve(operands.size());
   for (const VertexRef& operand : operands) types.push_back(operand->type);
   ASSIGN_OR_RETURN(TensorType type, infer(operation, types));
-  const auto vertex =
-      std::make_shared<Vertex>(ValueType{std::move(type)}, Recorded{std::move(operation), operands});
+  const auto vertex = std::make_shared<Vertex>(ValueType{std::move(type)},
+                                               Recorded{std::move(operation), operands});
   {
     const std::scoped_lock lock(mutex_);
     vertex->unsent = 1;
@@ -114,7 +114,9 @@ StatusOr<std::uint64_t> Session::execute(const Shipment& shipment, Lease& lease,
   RETURN_IF_ERROR(connection_->call("ComputeService/Execute", request, response, {stop}));
   lease.confirm(released);
 
-  const auto mismatch = [] { return error(reason::kInternalError, "the reply does not fit the job"); };
+  const auto mismatch = [] {
+    return error(reason::kInternalError, "the reply does not fit the job");
+  };
   if (response.results_size() != std::ssize(shipment.replies)) return mismatch();
   std::uint64_t generation = 0;
   for (int i = 0; i < response.results_size(); ++i) {

@@ -42,7 +42,7 @@ class Session {
   const std::shared_ptr<const Connection> connection_;
   std::mutex lease_mutex_;
   std::shared_ptr<Lease> lease_;
-  std::mutex mutex_;  ///< For the graph and `unanswered_`.
+  std::mutex mutex_;                          ///< For the graph and `unanswered_`.
   std::deque<std::future<void>> unanswered_;  ///< Their threads use the members above.
 };
 

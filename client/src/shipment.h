@@ -30,7 +30,7 @@ struct Shipment {
     std::span<std::byte> out;
   };
 
-  Program program;  ///< It has no outputs if there is nothing to compute.
+  Program program;                            ///< It has no outputs if there is nothing to compute.
   std::vector<std::span<std::byte>> replies;  ///< By output; empty unless the reply fills it.
   std::vector<Upload> uploads;                ///< To run alongside the job.
   std::vector<Download> downloads;            ///< To run after it.

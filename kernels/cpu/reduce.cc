@@ -27,9 +27,8 @@ class Folder {
         reduced_{kernel.kept_axes, launch.shape.size()},
         outputs_(count(launch, kept_)),
         length_(count(launch, reduced_)),
-        across_(outputs_ >= 8 &&
-                (length_ < 32 || launch.inputs[0].strides[kept_.last - 1] <
-                                     launch.inputs[0].strides[reduced_.last - 1])),
+        across_(outputs_ >= 8 && (length_ < 32 || launch.inputs[0].strides[kept_.last - 1] <
+                                                      launch.inputs[0].strides[reduced_.last - 1])),
         interpreter_(launch, kernel.group, buffers, across_ ? kept_ : reduced_) {}
 
   std::int64_t outputs() const { return outputs_; }
@@ -131,7 +130,8 @@ Row<double> moments(Folder& folder, const ReduceKernel& kernel) {
   if (kernel.op == ReduceOp::kMean) return mean;
   Row<double> spread = folder.fold<double>(
       [&](double x, auto, std::int64_t i) { return (x - mean[i]) * (x - mean[i]); }, std::plus<>{});
-  const auto divisor = static_cast<double>(std::max<std::int64_t>(folder.length() - kernel.ddof, 0));
+  const auto divisor =
+      static_cast<double>(std::max<std::int64_t>(folder.length() - kernel.ddof, 0));
   for (double& x : spread) x = kernel.op == ReduceOp::kStd ? std::sqrt(x / divisor) : x / divisor;
   return spread;
 }

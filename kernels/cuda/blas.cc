@@ -77,8 +77,8 @@ bool is_sound(const cublasLtMatmulAlgo_t& algorithm, const Launch& launch, const
   if (!read(CUBLASLT_ALGO_CONFIG_ID, id) || !read(CUBLASLT_ALGO_CONFIG_SPLITK_NUM, splits)) {
     return false;
   }
-  const std::int64_t leading = std::max({p.a.row_stride, p.a.column_stride, p.b.row_stride,
-                                         p.b.column_stride, p.c.row_stride, p.k});
+  const std::int64_t leading = std::max(
+      {p.a.row_stride, p.a.column_stride, p.b.row_stride, p.b.column_stride, p.c.row_stride, p.k});
   const bool too_wide = leading * size_of(launch.output.dtype) > std::size_t{kLargestSize};
   return id != 66 || (!too_wide && (splits <= 1 || p.k % splits == 0));
 }
@@ -215,12 +215,12 @@ Status BlasProduct::launch(cublasLtHandle_t handle, const Launch& launch,
       return batch_offset_bytes(layout, matrix, looped, index);
     };
     std::byte* c = buffers.output + start(launch.output, p.c);
-    RETURN_IF_ERROR(check(
-        cublasLtMatmul(handle, operation_, one.data(),
-                       buffers.inputs[1] + start(launch.inputs[1], p.b), b_,
-                       buffers.inputs[0] + start(launch.inputs[0], p.a), a_, &zero, c, c_, c, c_,
-                       &algorithm_, workspace, kBlasWorkspaceBytes, stream),
-        "multiplying"));
+    RETURN_IF_ERROR(
+        check(cublasLtMatmul(handle, operation_, one.data(),
+                             buffers.inputs[1] + start(launch.inputs[1], p.b), b_,
+                             buffers.inputs[0] + start(launch.inputs[0], p.a), a_, &zero, c, c_, c,
+                             c_, &algorithm_, workspace, kBlasWorkspaceBytes, stream),
+              "multiplying"));
   }
   return OkStatus();
 }

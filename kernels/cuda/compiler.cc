@@ -38,8 +38,9 @@ StatusOr<std::string> compile(const std::string& source, int architecture) {
     texts.push_back(header.text);
   }
   nvrtcProgram program = nullptr;
-  nvrtcResult result = nvrtcCreateProgram(&program, source.c_str(), "module.cu",
-                                          static_cast<int>(names.size()), texts.data(), names.data());
+  nvrtcResult result =
+      nvrtcCreateProgram(&program, source.c_str(), "module.cu", static_cast<int>(names.size()),
+                         texts.data(), names.data());
   if (result != NVRTC_SUCCESS) return failure(result, nullptr);
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(&program,
                                                                             nvrtcDestroyProgram);

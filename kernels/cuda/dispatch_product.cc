@@ -67,7 +67,8 @@ Status launch_products(const Target& target, std::span<const ProductTask> tasks)
   }
   const auto rows = static_cast<Index>(tasks.size());
   RETURN_IF_ERROR(target.module.launch(narrow ? "product_32" : "product_64",
-                                       std::min(blocks, kMostBlocks), rows, {&list}, target.stream));
+                                       std::min(blocks, kMostBlocks), rows, {&list},
+                                       target.stream));
   if (partial_sums == 0) return OkStatus();
   return target.module.launch("product_partials", ceil_div(partial_sums, kThreads), rows, {&list},
                               target.stream);

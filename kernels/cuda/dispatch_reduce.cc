@@ -23,7 +23,9 @@ int floor_log2(Index x) {
   return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1)))) - 1;
 }
 
-int ceil_log2(Index x) { return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(x - 1))); }
+int ceil_log2(Index x) {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(x - 1)));
+}
 
 /// A team of `bits` bits whose members are far apart, so that neighbours take neighbouring outputs.
 Team spread_team(int bits) { return {bits == 0 ? 0 : kThreadBits - bits, bits}; }
@@ -95,8 +97,8 @@ Geometry::Geometry(const Launch& launch, int multiprocessors) {
   tiles = ceil_div(outputs, Index{kThreads >> team.bits} * access.across * access.outputs);
   const Index round = (Index{access.along} * access.unroll) << team.bits;
   const Index rounds = ceil_div(length, round);
-  const Index to_fill = std::min<Index>(multiprocessors * kBlocksPerMultiprocessor / tiles,
-                                        rounds / kFewestRounds);
+  const Index to_fill =
+      std::min<Index>(multiprocessors * kBlocksPerMultiprocessor / tiles, rounds / kFewestRounds);
   const Index wanted =
       std::min(std::max<Index>(to_fill, ceil_div(rounds, kMostRounds)), kMostSplits);
   span = ceil_div(rounds, wanted) * round;
@@ -113,7 +115,8 @@ std::size_t reduce_scratch_bytes(const Launch& launch, int multiprocessors) {
 Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuffers& buffers) {
   const auto& kernel = std::get<ReduceKernel>(launch.kernel);
   const Geometry geometry(launch, target.multiprocessors);
-  const HostGroupArguments inputs = group_arguments(launch, kernel.group, buffers, kernel.kept_axes);
+  const HostGroupArguments inputs =
+      group_arguments(launch, kernel.group, buffers, kernel.kept_axes);
   ReduceArguments job{
       .out = buffers.output + offset_bytes(launch.output),
       .partials = buffers.scratch,
@@ -130,8 +133,8 @@ Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuf
                                        target.stream));
   if (geometry.splits == 1) return OkStatus();
   job.team = spread_team(std::min(floor_log2(geometry.splits / 4), kThreadBits));
-  return target.module.launch("reduce_partials", ceil_div(job.outputs, kThreads >> job.team.bits), 1,
-                              {&job}, target.stream);
+  return target.module.launch("reduce_partials", ceil_div(job.outputs, kThreads >> job.team.bits),
+                              1, {&job}, target.stream);
 }
 
 }  // namespace telemat::cuda

@@ -79,10 +79,10 @@ std::string module_source(const Launch& launch) {
     return assemble(group_source(map->group, launch.inputs), "map.cuh");
   }
   if (const auto* reduce = std::get_if<ReduceKernel>(&launch.kernel)) {
-    return assemble(
-        StrCat(group_source(reduce->group, launch.inputs), out, "using Reducer = reducers::",
-               std::string(name_of(reduce->op)), "<Group::Result>;\n"),
-        "reduce.cuh");
+    return assemble(StrCat(group_source(reduce->group, launch.inputs), out,
+                           "using Reducer = reducers::", std::string(name_of(reduce->op)),
+                           "<Group::Result>;\n"),
+                    "reduce.cuh");
   }
   return assemble(StrCat("using In = ", type_name(launch.inputs[0].dtype), ";\n", out),
                   "product.cuh");

@@ -24,7 +24,8 @@ bool has_arrived(const Eventual<T>& value) {
 template <class T>
 class BackgroundCache {
  public:
-  BackgroundCache(unsigned threads, std::size_t capacity) : capacity_(capacity), workers_(threads) {}
+  BackgroundCache(unsigned threads, std::size_t capacity)
+      : capacity_(capacity), workers_(threads) {}
 
   /// `task()` is called only on a miss, and returns the function that a worker will run.
   template <class MakeTask>

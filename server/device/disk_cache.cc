@@ -59,7 +59,8 @@ void DiskCache::store(const std::string& key, const std::string& content) const 
   if (file) fs::rename(draft, path_of(key), failure);
   if (!file || failure) {
     fs::remove(draft, failure);
-    spdlog::warn("cannot write to the kernel cache {}; see --kernel-cache", quote(folder_.string()));
+    spdlog::warn("cannot write to the kernel cache {}; see --kernel-cache",
+                 quote(folder_.string()));
     return;
   }
   prune();

@@ -26,8 +26,9 @@ std::size_t reply_bytes(const TensorType& type, const Reply& reply) {
 }  // namespace
 
 std::size_t queued_size(const Program& program) {
-  return inline_bytes(program) + kPartOverheadBytes * (program.inputs.size() + program.nodes.size() +
-                                                       program.outputs.size());
+  return inline_bytes(program) +
+         kPartOverheadBytes *
+             (program.inputs.size() + program.nodes.size() + program.outputs.size());
 }
 
 Status check_size(const Program& program, const Limits& limits) {

@@ -34,15 +34,27 @@ void Jobs::execute(const Tenant& tenant, Program program, std::span<const Leased
                    Completion<JobResult> done) {
   const Loop::Turn turn(state_.loop);
   const Time now = state_.loop.now();
-  for (const LeasedId& id : release) state_.leases.release(tenant, id, now).IgnoreError();
-  const auto job = std::make_shared<Record>(Record{tenant, std::move(program), std::move(done), now});
+  release_all(tenant, release);
+  const auto job =
+      std::make_shared<Record>(Record{tenant, std::move(program), std::move(done), now});
   if (const Status status = accept(*job); !status.ok()) {
-    refuse(*job, status);
+    fail_outputs(tenant, job->program.outputs, status);
     return state_.loop.complete(std::move(job->done), status);
   }
   ++count_;
   bytes_ += queued_size(job->program);
   resume(job);
+}
+
+void Jobs::reject(const Tenant& tenant, std::span<const Output> outputs,
+                  std::span<const LeasedId> release, const Status& status) {
+  const Loop::Turn turn(state_.loop);
+  release_all(tenant, release);
+  fail_outputs(tenant, outputs, status);
+}
+
+void Jobs::release_all(const Tenant& tenant, std::span<const LeasedId> ids) {
+  for (const LeasedId& id : ids) state_.leases.release(tenant, id, state_.loop.now()).IgnoreError();
 }
 
 Status Jobs::accept(Record& job) {
@@ -128,12 +140,12 @@ Status Jobs::link(Record& job) {
 }
 
 /// The ids that a refused job would have written hold its error, for the jobs sent after it.
-void Jobs::refuse(const Record& job, const Status& status) {
-  const std::size_t count = std::min(job.program.outputs.size(), state_.limits.max_nodes);
-  for (const Output& output : std::span{job.program.outputs}.first(count)) {
+void Jobs::fail_outputs(const Tenant& tenant, std::span<const Output> outputs,
+                        const Status& status) {
+  for (const Output& output : outputs.first(std::min(outputs.size(), state_.limits.max_nodes))) {
     const auto* id = std::get_if<LeasedId>(&output.destination);
     if (id == nullptr) continue;
-    const StatusOr<SlotRef> slot = state_.leases.find_or_await(job.tenant, *id, job.accepted);
+    const StatusOr<SlotRef> slot = state_.leases.find_or_await(tenant, *id, state_.loop.now());
     if (slot.ok() && (*slot)->awaited()) state_.leases.settle(**slot, status);
   }
 }

@@ -20,6 +20,10 @@ class Jobs {
   void execute(const Tenant& tenant, Program program, std::span<const LeasedId> release,
                Completion<JobResult> done);
 
+  /// For a job that could not be read whole: does what `execute` does for one that it refuses.
+  void reject(const Tenant& tenant, std::span<const Output> outputs,
+              std::span<const LeasedId> release, const Status& status);
+
   /// Accepted and not yet answered. Needs a turn.
   std::size_t size() const { return count_; }
 
@@ -30,7 +34,8 @@ class Jobs {
   Status accept(Record& job);
   StatusOr<ValueType> look_up(Record& job, std::size_t input);
   Status link(Record& job);
-  void refuse(const Record& job, const Status& status);
+  void release_all(const Tenant& tenant, std::span<const LeasedId> ids);
+  void fail_outputs(const Tenant& tenant, std::span<const Output> outputs, const Status& status);
   void resume(const RecordRef& job);
   Status start(const RecordRef& job);
   StatusOr<JobResult> commit(const Record& job, JobOutcome outcome);

@@ -52,9 +52,9 @@ Loop::Turn::Turn(Loop& loop, bool polling) : loop_(loop), polling_(polling), loc
 Loop::Turn::~Turn() {
   const Outlook outlook = loop_.advance_();
   if (polling_) loop_.polled_ = outlook;
-  const bool wake = !polling_ && (outlook.pace == Pace::kWorking ||
-                                  outlook.pace > loop_.polled_.pace ||
-                                  (outlook.timers && !loop_.polled_.timers));
+  const bool wake =
+      !polling_ && (outlook.pace == Pace::kWorking || outlook.pace > loop_.polled_.pace ||
+                    (outlook.timers && !loop_.polled_.timers));
   const std::vector<std::function<void()>> due = std::exchange(loop_.due_, {});
   lock_.unlock();
   if (wake) loop_.mailbox_.wake();
@@ -77,7 +77,9 @@ void Loop::poll(const std::stop_token& stop) {
   prctl(PR_SET_TIMERSLACK, 1000);
   Time woken = Clock::now();
   while (!stop.stop_requested()) {
-    { const Turn turn(*this, true); }
+    {
+      const Turn turn(*this, true);
+    }
     Duration nap = polled_.timers ? kTimerNap : 1h;
     if (polled_.pace == Pace::kCopying) nap = kCopyNap;
     if (polled_.pace == Pace::kWorking) {

@@ -91,10 +91,8 @@ class Loop {
   /// Within a turn: calls `done` once the lock is released.
   template <class T>
   void complete(Completion<T> done, std::type_identity_t<StatusOr<T>> result) {
-    due_.push_back([done = std::move(done),
-                    result = std::make_shared<StatusOr<T>>(std::move(result))] {
-      done(std::move(*result));
-    });
+    due_.push_back([done = std::move(done), result = std::make_shared<StatusOr<T>>(
+                                                std::move(result))] { done(std::move(*result)); });
   }
 
   template <class T>

@@ -44,8 +44,9 @@ StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const T
   }
   if (slot->uploaded && slot->failed()) return slot->content->status();
   if (!slot->uploaded || (*slot->content)->info.type != type) {
-    return error(reason::kIdInUse, "id ", id.id, " is in use for something other than an upload of ",
-                 to_string(type), "; pick another or release it");
+    return error(reason::kIdInUse, "id ", id.id,
+                 " is in use for something other than an upload of ", to_string(type),
+                 "; pick another or release it");
   }
   return Upload{tenant, id, type, slot};
 }

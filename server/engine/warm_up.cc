@@ -18,7 +18,8 @@ void prepare(Device& device, const Operation& operation, const TensorType& type)
   const auto types = infer(program, {{type}});
   const auto plan =
       make_plan(program, *types, device.rates(), std::numeric_limits<double>::infinity());
-  for (const Step& step : plan->steps) device.prepare(std::get<Launch>(step.action), kWarmingTenant);
+  for (const Step& step : plan->steps)
+    device.prepare(std::get<Launch>(step.action), kWarmingTenant);
 }
 
 }  // namespace

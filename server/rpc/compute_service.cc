@@ -47,16 +47,20 @@ template <class Request, class Response>
 Task run_job(Call& call) {
   Request received;
   const Status status = co_await call.receive(received);
-  CO_RETURN_IF_ERROR(status);
   const auto request = std::make_shared<v1::ExecuteRequest>();
   expand(received, *request);
   std::vector<LeasedId> release;
   for (const v1::LeasedId& id : request->release()) release.push_back(wire::decode(id));
-  CO_ASSIGN_OR_RETURN(Program program, wire::decode(request->program(), request));
-  const std::vector<Output> outputs = program.outputs;
+  const std::vector<Output> outputs = wire::decode_outputs(request->program());
+  StatusOr<Program> program =
+      status.ok() ? wire::decode(request->program(), request) : StatusOr<Program>(status);
+  if (!program.ok()) {
+    call.engine().jobs().reject(call.tenant(), outputs, release, program.status());
+    co_return program.status();
+  }
 
   Pending<JobResult> pending = call.pending<JobResult>();
-  call.engine().jobs().execute(call.tenant(), std::move(program), release, pending.completion());
+  call.engine().jobs().execute(call.tenant(), *std::move(program), release, pending.completion());
   CO_ASSIGN_OR_RETURN(const JobResult result, co_await pending);
 
   Response response;

@@ -164,7 +164,8 @@ class Server final : public RpcServer {
     const bool ours = absl::IsInternal(status) || absl::IsAborted(status);
     const auto level = ours ? spdlog::level::err : spdlog::level::debug;
     if (spdlog::should_log(level)) {
-      spdlog::log(level, "{}: {} {}", method.path, reason_of(status), std::string(status.message()));
+      spdlog::log(level, "{}: {} {}", method.path, reason_of(status),
+                  std::string(status.message()));
     }
   }
 

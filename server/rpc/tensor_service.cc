@@ -15,7 +15,8 @@ using std::chrono::milliseconds;
 
 constexpr std::size_t kLargestPage = 1000;
 
-Status open_lease(Call& call, const v1::OpenLeaseRequest& request, v1::OpenLeaseResponse& response) {
+Status open_lease(Call& call, const v1::OpenLeaseRequest& request,
+                  v1::OpenLeaseResponse& response) {
   const double seconds =
       request.has_ttl() ? static_cast<double>(request.ttl().seconds()) + request.ttl().nanos() / 1e9
                         : 60;
@@ -40,7 +41,8 @@ Status close_lease(Call& call, const v1::CloseLeaseRequest& request,
   return call.engine().tensors().close_lease(call.tenant(), request.lease());
 }
 
-Status get_upload(Call& call, const v1::GetUploadRequest& request, v1::GetUploadResponse& response) {
+Status get_upload(Call& call, const v1::GetUploadRequest& request,
+                  v1::GetUploadResponse& response) {
   ASSIGN_OR_RETURN(const UploadProgress progress,
                    call.engine().uploads().progress(call.tenant(), wire::decode(request.tensor())));
   response.set_received_bytes(progress.received_bytes);
@@ -90,8 +92,10 @@ Status delete_tensor(Call& call, const v1::DeleteTensorRequest& request,
 }  // namespace
 
 std::span<const Method> tensor_methods() {
-#define TELEMAT_IMMEDIATE(name, answer) \
-  { "/telemat.v1.TensorService/" #name, immediate<v1::name##Request, v1::name##Response, answer> }
+#define TELEMAT_IMMEDIATE(name, answer)                                                          \
+  {                                                                                              \
+    "/telemat.v1.TensorService/" #name, immediate<v1::name##Request, v1::name##Response, answer> \
+  }
   static constexpr auto kMethods = std::to_array<Method>({
       TELEMAT_IMMEDIATE(OpenLease, open_lease),
       TELEMAT_IMMEDIATE(RenewLease, renew_lease),

@@ -103,10 +103,11 @@ Task download(Call& call) {
                                               ? request.size_bytes()
                                               : size - std::min(size, request.offset())};
   CO_RETURN_IF_ERROR(check_range("a download", range, tensor->info.type));
-  const std::size_t step = request.chunk_bytes() == 0
-                               ? wire::kDefaultChunkBytes
-                               : std::clamp<std::size_t>(request.chunk_bytes(),
-                                                         wire::kSmallestChunkBytes, kLargestChunkBytes);
+  const std::size_t step =
+      request.chunk_bytes() == 0
+          ? wire::kDefaultChunkBytes
+          : std::clamp<std::size_t>(request.chunk_bytes(), wire::kSmallestChunkBytes,
+                                    kLargestChunkBytes);
   v1::DownloadResponse head;
   head.set_instance(call.engine().instance());
   head.set_offset(range.offset);

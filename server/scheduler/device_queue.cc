@@ -47,10 +47,10 @@ DeviceQueue::~DeviceQueue() { device_.drain(); }
 
 Status DeviceQueue::no_room(const std::string& what, std::size_t size_bytes) const {
   const std::size_t capacity = budget_.capacity_bytes();
-  return error(reason::kOutOfMemory, what, " needs ", format_bytes(size_bytes), ", and device ",
-               index_, " has ", format_bytes(capacity - budget_.used_bytes()), " free of ",
-               format_bytes(capacity), size_bytes > capacity ? "; work in smaller parts"
-                                                             : "; release or delete some tensors");
+  return error(
+      reason::kOutOfMemory, what, " needs ", format_bytes(size_bytes), ", and device ", index_,
+      " has ", format_bytes(capacity - budget_.used_bytes()), " free of ", format_bytes(capacity),
+      size_bytes > capacity ? "; work in smaller parts" : "; release or delete some tensors");
 }
 
 StatusOr<ValueRef> DeviceQueue::allocate(const TensorType& type) {
@@ -130,7 +130,8 @@ bool DeviceQueue::try_start(Job& job) {
 }
 
 Stream DeviceQueue::choose_stream(const Job& job) const {
-  if (job.estimated_seconds() < device_.rates().slice_seconds * kUrgentShare) return Stream::kUrgent;
+  if (job.estimated_seconds() < device_.rates().slice_seconds * kUrgentShare)
+    return Stream::kUrgent;
   std::array<double, kStreamCount> load{};
   for (const Job& other : running_) {
     load.at(static_cast<std::size_t>(other.stream())) += other.estimated_seconds();

@@ -95,8 +95,8 @@ StatusOr<bool> Job::allocate(BufferId buffer, Budget* spare) {
   if (buffers_[buffer].buffer != nullptr) return true;
   const std::size_t size = request_.plan.buffers[buffer].size_bytes;
   if (allocated_size(size) > unspent_.bytes()) {
-    auto more = spare != nullptr ? spare->reserve(allocated_size(size) - unspent_.bytes())
-                                 : std::nullopt;
+    auto more =
+        spare != nullptr ? spare->reserve(allocated_size(size) - unspent_.bytes()) : std::nullopt;
     if (!more) return false;
     unspent_.merge(*std::move(more));
   }
@@ -148,7 +148,8 @@ Status Job::run(StepId id, Stream stream) {
   std::vector<const std::byte*> inputs;
   inputs.reserve(step.reads.size());
   for (const Region& read : step.reads) inputs.push_back(address(read.buffer));
-  return launchables_[id]->run(stream, {inputs, address(step.write->buffer), scratch_.buffer.get()});
+  return launchables_[id]->run(stream,
+                               {inputs, address(step.write->buffer), scratch_.buffer.get()});
 }
 
 Status Job::retire_steps() {

@@ -16,7 +16,7 @@ namespace telemat {
 
 struct JobOutcome {
   struct Output {
-    ValueRef value{};                           ///< If its buffer is kept or was resident.
+    ValueRef value{};                            ///< If its buffer is kept or was resident.
     std::shared_ptr<const std::string> bytes{};  ///< If it was copied out.
   };
   std::vector<Output> outputs;

@@ -42,7 +42,8 @@ std::vector<ByteRange> RangeSet::gaps(ByteRange within, std::size_t most) const 
   return found;
 }
 
-std::optional<std::uint64_t> RangeSet::first_fit(std::uint64_t size_bytes, std::uint64_t end) const {
+std::optional<std::uint64_t> RangeSet::first_fit(std::uint64_t size_bytes,
+                                                 std::uint64_t end) const {
   std::uint64_t at = 0;
   for (const auto& [start, stop] : runs_) {
     if (start - at >= size_bytes) return at;

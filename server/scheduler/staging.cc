@@ -12,7 +12,8 @@ Staging::~Staging() {
 std::unique_ptr<Staging> StagingPool::take(const Tenant& tenant, std::size_t size_bytes) {
   const std::size_t padded = allocated_size(size_bytes);
   const auto held = held_bytes_.find(tenant);
-  if ((held == held_bytes_.end() ? 0 : held->second) + padded > tenant_limit_bytes()) return nullptr;
+  if ((held == held_bytes_.end() ? 0 : held->second) + padded > tenant_limit_bytes())
+    return nullptr;
   const std::optional<std::uint64_t> offset = used_.first_fit(padded, size_bytes_);
   if (!offset) return nullptr;
   const ByteRange range{*offset, padded};

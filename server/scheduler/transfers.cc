@@ -64,8 +64,9 @@ Status Transfers::grant() {
     const bool upload = next->source == nullptr;
     const std::pair line{next->tenant, upload};
     const bool behind = std::ranges::count(blocked, line) != 0;
-    Chunk chunk =
-        behind ? nullptr : (upload ? uploads_ : downloads_).take(line.first, next->range.size_bytes);
+    Chunk chunk = behind
+                      ? nullptr
+                      : (upload ? uploads_ : downloads_).take(line.first, next->range.size_bytes);
     if (chunk == nullptr) {
       if (!behind) blocked.push_back(line);
       ++next;

@@ -34,8 +34,8 @@ std::size_t parse_count(const std::string& text, std::size_t most = std::size_t{
 
 std::size_t parse_size(const std::string& text, std::size_t least, std::size_t most) {
   static const std::map<std::string, double> units{
-      {"", 1},     {"b", 1},    {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40},
-      {"kb", 1e3}, {"mb", 1e6}, {"gb", 1e9},     {"tb", 1e12}};
+      {"", 1},         {"b", 1},    {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30},
+      {"tib", 0x1p40}, {"kb", 1e3}, {"mb", 1e6},     {"gb", 1e9},     {"tb", 1e12}};
   const std::size_t split = std::min(text.find_first_not_of("0123456789. "), text.size());
   const auto unit = units.find(absl::AsciiStrToLower(text.substr(split)));
   double number = 0;
@@ -69,7 +69,8 @@ DeviceChoice parse_devices(const std::string& text) {
   if (text == "auto") return {Backend::kAuto};
   if (text == "cuda") return {Backend::kCuda};
   if (text == "cpu") return {Backend::kCpu};
-  if (text.starts_with("cpu:")) return {Backend::kCpu, {}, parse_count(text.substr(4), kMostDevices)};
+  if (text.starts_with("cpu:"))
+    return {Backend::kCpu, {}, parse_count(text.substr(4), kMostDevices)};
   const char* wanted = "auto, cuda, cuda:N,N,..., cpu or cpu:COUNT";
   if (!text.starts_with("cuda:")) refuse(text, wanted);
   DeviceChoice choice{Backend::kCuda};
@@ -95,7 +96,8 @@ class Parser {
 
   /// `read` is given each value. `fallback` is only shown in the help.
   CLI::Option* add(const std::string& name, const std::string& kind, const std::string& help,
-                   const std::string& fallback, const std::function<void(const std::string&)>& read) {
+                   const std::string& fallback,
+                   const std::function<void(const std::string&)>& read) {
     const auto checked = [name, read](const CLI::results_t& values) {
       try {
         std::ranges::for_each(values, read);
@@ -169,7 +171,8 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
   Parser parser(app);
   parser
       .add("listen", "ADDR", "Serve gRPC here; repeat it, or separate with commas",
-           "127.0.0.1:50051", [&](const auto& text) { flags.listen.push_back(parse_address(text)); })
+           "127.0.0.1:50051",
+           [&](const auto& text) { flags.listen.push_back(parse_address(text)); })
       ->delimiter(',')
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   parser.add("http", "ADDR|off", "Serve health and status here", flags.http->to_string(),

@@ -72,18 +72,19 @@ class KernelContract : public BackendTest {
     const InlineTensor& tensor = result.items.at(0).tensor;
     shape_ = tensor.type.shape;
     return visit_dtype(tensor.type.dtype, [&]<class T>(T) {
-      const auto values = values_of<std::conditional_t<std::is_same_v<T, bool>, char, T>>(tensor.bytes);
+      const auto values =
+          values_of<std::conditional_t<std::is_same_v<T, bool>, char, T>>(tensor.bytes);
       return Numbers(values.begin(), values.end());
     });
   }
 
   void check_reductions(DType dtype, std::initializer_list<ReduceOp> ops) {
     const std::vector<std::pair<Shape, Axes>> cases{
-        {{1}, {0}},          {{300'001}, {0}},    {{262'144}, {0}},      {{1030, 4}, {1}},
-        {{515, 16}, {1}},    {{77, 64}, {1}},     {{9, 4112}, {1}},      {{1031, 3}, {1}},
-        {{70, 131}, {1}},    {{5, 20'011}, {1}},  {{4, 4100}, {0}},      {{40'000, 4}, {0}},
-        {{1500, 132}, {0}},  {{3, 1031}, {0}},    {{1111, 131}, {0}},    {{50'021, 3}, {0}},
-        {{7, 300, 12}, {1}}, {{7, 1, 12}, {1}},   {{30, 5, 700}, {0, 2}}, {{9, 4, 11, 6}, {0, 2}}};
+        {{1}, {0}},          {{300'001}, {0}},   {{262'144}, {0}},       {{1030, 4}, {1}},
+        {{515, 16}, {1}},    {{77, 64}, {1}},    {{9, 4112}, {1}},       {{1031, 3}, {1}},
+        {{70, 131}, {1}},    {{5, 20'011}, {1}}, {{4, 4100}, {0}},       {{40'000, 4}, {0}},
+        {{1500, 132}, {0}},  {{3, 1031}, {0}},   {{1111, 131}, {0}},     {{50'021, 3}, {0}},
+        {{7, 300, 12}, {1}}, {{7, 1, 12}, {1}},  {{30, 5, 700}, {0, 2}}, {{9, 4, 11, 6}, {0, 2}}};
     for (const auto& [shape, axes] : cases) {
       const Operand x(dtype, shape);
       const std::vector<Numbers> groups = group_by_output(x, axes);
@@ -114,7 +115,8 @@ class KernelContract : public BackendTest {
     const Numbers x = spread(a, a_shape), y = spread(b, b_shape);
     for (std::int64_t i = 0; i < std::ssize(got); ++i) {
       double wanted = 0;
-      for (std::int64_t j = 0; j < k; ++j) wanted += x[i / n * k + j] * y[(i / n / m * k + j) * n + i % n];
+      for (std::int64_t j = 0; j < k; ++j)
+        wanted += x[i / n * k + j] * y[(i / n / m * k + j) * n + i % n];
       ASSERT_EQ(got[i], wanted) << to_string(a.tensor.type) << to_string(b.tensor.type) << i;
     }
   }
@@ -124,9 +126,14 @@ class KernelContract : public BackendTest {
 };
 
 TEST_P(KernelContract, AddsInEveryLayout) {
-  const std::vector<std::pair<Shape, Shape>> cases{
-      {{}, {}},          {{3}, {3}},          {{20'011}, {20'011}}, {{37, 64}, {64}},
-      {{37, 64}, {37, 1}}, {{41, 1}, {1, 53}}, {{5, 1, 32}, {7, 1}}, {{2, 3, 1, 5}, {3, 4, 1}}};
+  const std::vector<std::pair<Shape, Shape>> cases{{{}, {}},
+                                                   {{3}, {3}},
+                                                   {{20'011}, {20'011}},
+                                                   {{37, 64}, {64}},
+                                                   {{37, 64}, {37, 1}},
+                                                   {{41, 1}, {1, 53}},
+                                                   {{5, 1, 32}, {7, 1}},
+                                                   {{2, 3, 1, 5}, {3, 4, 1}}};
   for (const auto& [left_type, right_type] : {std::pair{DType::kFloat32, DType::kFloat32},
                                               {DType::kInt8, DType::kInt8},
                                               {DType::kInt8, DType::kFloat64},
@@ -156,8 +163,8 @@ TEST_P(KernelContract, ReducesOtherWidthsInEveryLayout) {
 
 TEST_P(KernelContract, MultipliesInEveryLayout) {
   const std::vector<std::pair<Shape, Shape>> cases{
-      {{1, 1}, {1, 1}},       {{30, 31}, {31, 29}},         {{64, 64}, {64, 64}},
-      {{67, 131}, {131, 70}}, {{128, 96}, {96, 80}},        {{3, 5003}, {5003, 2}},
+      {{1, 1}, {1, 1}},         {{30, 31}, {31, 29}},      {{64, 64}, {64, 64}},
+      {{67, 131}, {131, 70}},   {{128, 96}, {96, 80}},     {{3, 5003}, {5003, 2}},
       {{40, 2000}, {2000, 35}}, {{3, 1, 5, 7}, {4, 7, 6}}, {{2, 1, 9, 70}, {3, 70, 66}}};
   for (const auto& [dtype, out] : {std::pair{DType::kFloat32, DType::kFloat32},
                                    {DType::kInt8, DType::kInt32},

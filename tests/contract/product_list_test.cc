@@ -19,18 +19,22 @@ TEST(ProductList, GivesEachProblemTheBitsThatItHasAlone) {
 
   // Pinned memory is mapped, so the kernel can use it and the test can read it.
   const Buffer memory = must(devices->front()->allocate_pinned(8 * kMatrixBytes));
-  const auto matrix = [&](std::size_t i) { return std::span{memory.get() + i * kMatrixBytes, kMatrixBytes}; };
+  const auto matrix = [&](std::size_t i) {
+    return std::span{memory.get() + i * kMatrixBytes, kMatrixBytes};
+  };
   std::mt19937 random(1);
-  std::ranges::generate(std::span{reinterpret_cast<float*>(memory.get()), 2 * kMatrixBytes / sizeof(float)},
-                        [&] { return std::normal_distribution<float>()(random); });
+  std::ranges::generate(
+      std::span{reinterpret_cast<float*>(memory.get()), 2 * kMatrixBytes / sizeof(float)},
+      [&] { return std::normal_distribution<float>()(random); });
   std::ranges::fill(std::span{matrix(2).data(), 6 * kMatrixBytes}, std::byte{0});
   const std::vector<const std::byte*> inputs{matrix(0).data(), matrix(1).data()};
 
   std::vector<Launch> launches;
   std::vector<LaunchBuffers> alone, together;
   for (const Shape& mkn : sizes) {
-    const Plan plan = plan_of(one_node(MatMulOptions{}, {resident({DType::kFloat32, {mkn[0], mkn[1]}}),
-                                                         resident({DType::kFloat32, {mkn[1], mkn[2]}})}));
+    const Plan plan =
+        plan_of(one_node(MatMulOptions{}, {resident({DType::kFloat32, {mkn[0], mkn[1]}}),
+                                           resident({DType::kFloat32, {mkn[1], mkn[2]}})}));
     alone.push_back({inputs, matrix(2 + launches.size()).data()});
     together.push_back({inputs, matrix(5 + launches.size()).data()});
     launches.push_back(std::get<Launch>(plan.steps.at(0).action));

@@ -56,7 +56,9 @@ class ClientTest : public BackendTest {
   }
 
   const Client& gpu() const { return gpu_.value(); }
-  Tensor upload(const Floats& values, Shape shape) { return gpu().upload(std::span{values}, std::move(shape)); }
+  Tensor upload(const Floats& values, Shape shape) {
+    return gpu().upload(std::span{values}, std::move(shape));
+  }
   std::uint64_t used_bytes() { return engine_->status().devices[0].memory_used_bytes; }
 
   std::unique_ptr<Engine> engine_;
@@ -83,7 +85,8 @@ TEST_P(ClientTest, EveryWayOfReading) {
   EXPECT_EQ(sum(x + 0.5).item<float>(), 8);
   EXPECT_EQ((1 + x).get_async<float>().get(), (Floats{1, 2, 3, 4}));
   EXPECT_EQ(all(x, 1).get<bool>(), (std::vector<bool>{false, true}));
-  EXPECT_EQ(var(x, {.axes = {0}, .keepdims = true, .ddof = 1}).array().to_vector<float>(), (Floats{2, 2}));
+  EXPECT_EQ(var(x, {.axes = {0}, .keepdims = true, .ddof = 1}).array().to_vector<float>(),
+            (Floats{2, 2}));
   std::array<float, 4> out{};
   transpose(x).get_into(std::span{out});
   EXPECT_EQ(out, (std::array<float, 4>{0, 2, 1, 3}));
@@ -208,8 +211,11 @@ TEST_P(ClientTest, AfterARestartOldTensorsAreGoneAndNewOnesWork) {
   stop();
   EXPECT_EQ(reason_from([&] { gpu().status(); }), "NO_CONNECTION");
   serve(must(open_backend(GetParam(), kMemoryBytes)), address_);
-  const auto works = [&] { return reason_from([&] { upload(ramp(100'000), {100'000}); }) == "no error"; };
-  ASSERT_TRUE(eventually([&] { return reason_from([&] { gpu().status(); }) == "no error" && works(); }));
+  const auto works = [&] {
+    return reason_from([&] { upload(ramp(100'000), {100'000}); }) == "no error";
+  };
+  ASSERT_TRUE(
+      eventually([&] { return reason_from([&] { gpu().status(); }) == "no error" && works(); }));
   EXPECT_EQ(reason_from([&] { sum(old).item<float>(); }), "LEASE_GONE");
   EXPECT_EQ(sum(upload({1, 2}, {2})).item<float>(), 3);
 }
@@ -219,7 +225,8 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
   const LeasedId id{must(engine_->tensors().open_lease("default", 60s)), 1};
   const TensorType type{DType::kInt8, {200 << 20}};
   must(engine_->uploads().open("default", id, type));
-  const Program stuck{{TensorRef{id, type}}, {{ElementwiseOp::kAdd, {0, 0}}}, {{1, NameWrite{"y"}}}};
+  const Program stuck{
+      {TensorRef{id, type}}, {{ElementwiseOp::kAdd, {0, 0}}}, {{1, NameWrite{"y"}}}};
   for (int i = 0; i < 2; ++i) engine_->jobs().execute("default", stuck, {}, [](const auto&) {});
   ASSERT_TRUE(eventually([&] { return engine_->status().devices[0].running_jobs == 1; }));
 

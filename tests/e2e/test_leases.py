@@ -195,6 +195,15 @@ def test_an_accepted_job_keeps_its_released_operand(client, lease):
     assert_same(from_data(job.result().results[0].data), 2 * X + 100)
 
 
+def test_the_error_of_an_unreadable_job_flows_to_what_uses_its_output(client, lease):
+    waiting = start_doubling(client, leased(lease, 1), leased(lease, 2))
+    short = {"data": {"dtype": "D_TYPE_FLOAT32", "shape": [2], "raw": b"1234"}}
+    with refused("SIZE_MISMATCH"):
+        client.call("Add", a=short, b=short, destination=leased(lease, 1))
+    with refused("SIZE_MISMATCH"):
+        waiting.result()
+
+
 def test_the_error_of_a_refused_job_flows_to_what_uses_its_output(client, lease):
     waiting = start_doubling(client, leased(lease, 1), leased(lease, 2))
     with refused("SHAPE_MISMATCH"):

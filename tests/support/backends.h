@@ -42,6 +42,6 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
 
 }  // namespace telemat::testing
 
-#define TELEMAT_ON_EVERY_BACKEND(suite)                                                    \
+#define TELEMAT_ON_EVERY_BACKEND(suite)                                       \
   INSTANTIATE_TEST_SUITE_P(Backends, suite, ::testing::Values("cpu", "cuda"), \
                            [](const auto& backend) { return backend.param; })

@@ -10,7 +10,8 @@ namespace {
 
 grpc::ByteBuffer in_slices(const std::string& bytes, std::size_t size) {
   std::vector<grpc::Slice> slices;
-  for (std::size_t at = 0; at < bytes.size(); at += size) slices.emplace_back(bytes.substr(at, size));
+  for (std::size_t at = 0; at < bytes.size(); at += size)
+    slices.emplace_back(bytes.substr(at, size));
   return {slices.data(), slices.size()};
 }
 

@@ -20,7 +20,8 @@ template <class T>
 void check_every_interval(unsigned infinity) {
   for (unsigned bits = 0; bits < infinity; ++bits) {
     const double low = from_bits<T>(bits);
-    const double gap = bits + 1 < infinity ? from_bits<T>(bits + 1) - low : low - from_bits<T>(bits - 1);
+    const double gap =
+        bits + 1 < infinity ? from_bits<T>(bits + 1) - low : low - from_bits<T>(bits - 1);
     const double middle = low + gap / 2;
     ASSERT_EQ(T(low).bits, bits);
     ASSERT_EQ(T(-low).bits, bits | 0x8000);

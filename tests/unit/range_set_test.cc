@@ -34,8 +34,10 @@ TEST(RangeSet, AgreesWithABitmap) {
       ASSERT_EQ(set.size_bytes(), std::ranges::count(model, 1));
 
       const std::vector<ByteRange> gaps = gaps_of(model, {0, kSize});
-      const auto fit = std::ranges::find_if(gaps, [](ByteRange gap) { return gap.size_bytes >= 5; });
-      ASSERT_EQ(set.first_fit(5, kSize), fit == gaps.end() ? std::nullopt : std::optional(fit->offset));
+      const auto fit =
+          std::ranges::find_if(gaps, [](ByteRange gap) { return gap.size_bytes >= 5; });
+      ASSERT_EQ(set.first_fit(5, kSize),
+                fit == gaps.end() ? std::nullopt : std::optional(fit->offset));
     }
   }
 }

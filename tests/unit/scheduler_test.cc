@@ -47,7 +47,8 @@ class SchedulerTest : public ::testing::Test {
     Transfers& transfers = scheduler_.transfers(*value);
     for (std::uint64_t at = range.offset; at < range.end(); at += kMiB) {
       Transfers::Chunk chunk;
-      transfers.stage("a", std::min(kMiB, range.end() - at), [&](auto lent) { chunk = must(std::move(lent)); });
+      transfers.stage("a", std::min(kMiB, range.end() - at),
+                      [&](auto lent) { chunk = must(std::move(lent)); });
       scheduler_.advance({});
       std::ranges::fill(chunk->bytes(), static_cast<std::byte>(byte));
       transfers.write(value, at, std::move(chunk));
@@ -131,9 +132,8 @@ TEST_F(SchedulerTest, StepsStartOnBlocksThatHaveArrivedButTheJobWaitsForAll) {
   device_.speeds.slice_seconds = 1e-3;
   const TensorType type{DType::kInt8, {1024, 32 << 10}};
   const ValueRef value = must(scheduler_.allocate(type));
-  const Program program{{resident(type)},
-                        {{Reduction{ReduceOp::kSum, {{1}}}, {0}}, {Reduction{}, {1}}},
-                        {{2}}};
+  const Program program{
+      {resident(type)}, {{Reduction{ReduceOp::kSum, {{1}}}, {0}}, {Reduction{}, {1}}}, {{2}}};
   const Answer& answer = submit(program, value);
   EXPECT_EQ(device_.launches, 0);
   fill(value, {0, 16 * kMiB}, 1);
@@ -191,8 +191,9 @@ TEST_F(SchedulerTest, OneTenantCannotHoldAllThePinnedMemory) {
   const ValueRef value = must(scheduler_.allocate({DType::kInt8, {1}}));
   std::map<Tenant, std::vector<Transfers::Chunk>> held;
   for (const char* tenant : {"a", "a", "a", "a", "b"}) {
-    scheduler_.transfers(*value).stage(
-        tenant, 2 * kMiB, [&, tenant](auto lent) { held[tenant].push_back(must(std::move(lent))); });
+    scheduler_.transfers(*value).stage(tenant, 2 * kMiB, [&, tenant](auto lent) {
+      held[tenant].push_back(must(std::move(lent)));
+    });
   }
   scheduler_.advance({});
   EXPECT_EQ(held["a"].size(), 3);

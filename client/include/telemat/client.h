@@ -57,8 +57,9 @@ class Client {
   }
   Tensor upload_bytes(std::span<const std::byte> bytes, const TensorType& type) const;
 
-  /// Like `upload`, but the elements are sent with the first job that uses them, which computes
-  /// while they arrive. They must stay alive and unchanged until such a job has succeeded.
+  /// Like `upload`, but the elements are sent with the first job that uses them, and a long
+  /// job starts on the first rows. They must stay alive and unchanged until such a job has
+  /// succeeded.
   template <Element T, std::size_t kExtent>
   Tensor borrow(std::span<T, kExtent> values, Shape shape) const {
     return borrow_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)});
@@ -86,7 +87,8 @@ class Client {
   }
 
   /// Sends the recorded work for these tensors without waiting, and keeps them on the server.
-  /// If the job fails, whatever uses them throws its error.
+  /// If the job fails, whatever uses them throws its error. It does wait if borrowed elements must
+  /// be sent, or many such jobs are still unanswered.
   void eval(std::span<const Tensor> tensors) const;
   template <std::same_as<Tensor>... Tensors>
   void eval(const Tensors&... tensors) const {

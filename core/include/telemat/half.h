@@ -21,8 +21,7 @@ struct Half {
     } else {
       const std::uint32_t magnitude = bits & 0x7fffU;
       const std::uint32_t aligned = magnitude << (23 - kFraction);
-      const float value = magnitude >= kInfinity
-                              ? std::bit_cast<float>(aligned | 0x7f800000U)
+      const float value = magnitude >= kInfinity ? std::bit_cast<float>(aligned | 0x7f800000U)
                           : magnitude >> kFraction == 0
                               ? static_cast<float>(magnitude) * 0x1p-24F
                               : std::bit_cast<float>(aligned + ((127U - kBias) << 23));

@@ -79,7 +79,8 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
 #pragma unroll
   for (int run = 0; run < kRuns; ++run) {
     // A team beyond the last output repeats the first, so that no load needs a guard.
-    origins[run] = advance({}, group, 0, job.kept_rank, output(run) < job.outputs ? output(run) : 0);
+    origins[run] =
+        advance({}, group, 0, job.kept_rank, output(run) < job.outputs ? output(run) : 0);
     Group::Packs<kAcross> packs;
     if constexpr (Reducer::kNeedsFirst) {
       Group::each(packs,

@@ -72,8 +72,9 @@ class CpuLaunchable final : public Launchable {
   std::size_t scratch_bytes() const override { return cpu::scratch_bytes(launch_); }
   const char* method() const override { return cpu::method(launch_); }
   Status run(Stream stream, const LaunchBuffers& buffers) override {
-    streams_.post(stream, [this, inputs = std::vector(buffers.inputs.begin(), buffers.inputs.end()),
-                           buffers] { cpu::run(launch_, {inputs, buffers.output, buffers.scratch}); });
+    streams_.post(stream,
+                  [this, inputs = std::vector(buffers.inputs.begin(), buffers.inputs.end()),
+                   buffers] { cpu::run(launch_, {inputs, buffers.output, buffers.scratch}); });
     return OkStatus();
   }
 

@@ -83,8 +83,9 @@ StatusOr<Devices> open_cuda_devices(const CudaOptions& options) {
     }
     Devices& logical = opened[ordinal];
     if (logical.empty()) {
-      ASSIGN_OR_RETURN(logical, open_logical_devices(
-                                    ordinal, std::ranges::count(options.ordinals, ordinal), options));
+      ASSIGN_OR_RETURN(
+          logical,
+          open_logical_devices(ordinal, std::ranges::count(options.ordinals, ordinal), options));
     }
     devices.push_back(std::move(logical.back()));
     logical.pop_back();

@@ -23,7 +23,8 @@ class Gpu {
   /// Leaves the GPU current on this thread.
   static StatusOr<std::shared_ptr<Gpu>> open(int ordinal, const CudaOptions& options);
 
-  Gpu(int ordinal, int architecture, DeviceStatus facts, BlasOwner blas, const CudaOptions& options);
+  Gpu(int ordinal, int architecture, DeviceStatus facts, BlasOwner blas,
+      const CudaOptions& options);
 
   int ordinal() const { return ordinal_; }
   int multiprocessors() const { return static_cast<int>(facts_.multiprocessors); }
