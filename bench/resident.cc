@@ -11,13 +11,25 @@ namespace {
 constexpr std::int64_t kSide = 16384;
 constexpr int kRepeats = 21;
 
-/// The median device time of the job that makes `result`.
+/// A job does the work on this many copies of the operands, so that the steps run back to back,
+/// as the baseline's do.
+constexpr int kCopies = 4;
+
+std::vector<Tensor> copies(Bench& bench, std::span<const float> values, const Shape& shape) {
+  std::vector<Tensor> tensors(kCopies);
+  std::ranges::generate(tensors, [&] { return bench.gpu.upload(values, shape); });
+  return tensors;
+}
+
+/// The median device time for one `make(copy)`. `result` is left with the last.
 template <class Make>
 double device_seconds(Bench& bench, Tensor& result, Make make) {
   return median_of(kRepeats, [&] {
-    result = make();
-    bench.gpu.wait(result);
-    return bench.device_seconds;
+    std::vector<Tensor> results(kCopies);
+    for (int copy = 0; copy < kCopies; ++copy) results[copy] = make(copy);
+    bench.gpu.wait(results);
+    result = results.back();
+    return bench.device_seconds / kCopies;
   });
 }
 
@@ -113,32 +125,33 @@ void run_products(Bench& bench, const std::string& name, std::int64_t side, doub
 void run_add(Bench& bench) {
   std::vector<float> a = random_values<float>(kSide * kSide, 1);
   const std::vector<float> b = random_values<float>(kSide * kSide, 2);
-  const Tensor x = bench.gpu.upload(std::span{a}, {kSide, kSide});
-  const Tensor y = bench.gpu.upload(std::span{b}, {kSide, kSide});
+  const std::vector<Tensor> x = copies(bench, a, {kSide, kSide});
+  const std::vector<Tensor> y = copies(bench, b, {kSide, kSide});
   Tensor result;
-  const double seconds = device_seconds(bench, result, [&] { return x + y; });
+  const double seconds = device_seconds(bench, result, [&](int i) { return x[i] + y[i]; });
   std::ranges::transform(a, b, a.begin(), std::plus<>{});
   require(result.get<float>() == a, "add");
-  report("float32 16384x16384", 3.0 * static_cast<double>(x.type().size_bytes()), seconds);
+  report("float32 16384x16384", 3.0 * static_cast<double>(x[0].type().size_bytes()), seconds);
 }
 
 void run_reduce(Bench& bench) {
   const std::vector<float> data = random_values<float>(kSide * kSide, 3);
   for (const Shape& shape : std::vector<Shape>{
            {kSide, kSide}, {1 << 26, 4}, {4, 1 << 26}, {1 << 22, 64}, {kSide - 1, kSide + 1}}) {
-    const Tensor x = bench.gpu.upload(std::span{data}.first(shape[0] * shape[1]), shape);
+    const std::vector<Tensor> x = copies(bench, std::span{data}.first(shape[0] * shape[1]), shape);
     for (const int axis : {0, 1, -1}) {
       const std::vector<Expected> expected = expect_some(data, shape, axis);
       for (const ReduceOp op :
            {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kArgMax, ReduceOp::kVar}) {
-        const std::string name = std::string(name_of(op)) + " " + to_string(x.type()) +
+        const std::string name = std::string(name_of(op)) + " " + to_string(x[0].type()) +
                                  (axis < 0 ? " all" : " axis " + std::to_string(axis));
         Tensor result;
-        const double seconds = device_seconds(
-            bench, result, [&] { return reduce(op, x, {.axes = axis < 0 ? Axes{} : Axes{axis}}); });
+        const double seconds = device_seconds(bench, result, [&](int i) {
+          return reduce(op, x[i], {.axes = axis < 0 ? Axes{} : Axes{axis}});
+        });
         const Array got = result.array();
         for (const Expected& e : expected) require(matches(op, got, e), name);
-        report(name, static_cast<double>(x.type().size_bytes() + got.bytes().size()), seconds);
+        report(name, static_cast<double>(x[0].type().size_bytes() + got.bytes().size()), seconds);
       }
     }
   }

@@ -4,6 +4,8 @@ telemat_library(client
   PUBLIC telemat::core
   PRIVATE telemat::wire nlohmann_json::nlohmann_json)
 target_include_directories(telemat_client PUBLIC include)
+# GCC 12 takes a fresh std::stop_source for uninitialized.
+target_compile_options(telemat_client PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 telemat_library(cli
   SOURCES cli/files.cc cli/npy.cc cli/operands.cc cli/text.cc

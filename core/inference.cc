@@ -110,11 +110,13 @@ StatusOr<TensorType> result_of(const Transpose& transpose, Operands operands) {
   return result;
 }
 
+Status check_operand_count(const Operation& operation, std::size_t count) {
+  if (count == operand_count(operation)) return OkStatus();
+  return error(reason::kBadRequest, operation_name(operation), " takes ", operand_count(operation),
+               " operands, and was given ", count);
+}
+
 StatusOr<TensorType> checked_result(const Operation& operation, Operands operands) {
-  if (operands.size() != operand_count(operation)) {
-    return error(reason::kBadRequest, "it takes ", operand_count(operation),
-                 " operands, and was given ", operands.size());
-  }
   ASSIGN_OR_RETURN(TensorType type,
                    std::visit([&](const auto& op) { return result_of(op, operands); }, operation));
   RETURN_IF_ERROR(check_type(type));
@@ -124,6 +126,7 @@ StatusOr<TensorType> checked_result(const Operation& operation, Operands operand
 }  // namespace
 
 StatusOr<TensorType> infer(const Operation& operation, Operands operands) {
+  RETURN_IF_ERROR(check_operand_count(operation, operands.size()));
   StatusOr<TensorType> type = checked_result(operation, operands);
   return type.ok() ? type : in_context(operation_name(operation), type.status());
 }
@@ -132,6 +135,7 @@ StatusOr<std::vector<ValueType>> infer(const Program& program, std::vector<Value
   std::vector<ValueType> types = std::move(inputs);
   for (const Node& node : program.nodes) {
     const auto where = [&] { return absl::StrCat("node ", types.size() - program.inputs.size()); };
+    RETURN_IF_ERROR(check_operand_count(node.operation, node.operands.size()));
     std::vector<ValueType> operands;
     for (const std::size_t value : node.operands) {
       if (value >= types.size()) {

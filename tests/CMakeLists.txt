@@ -15,6 +15,9 @@ telemat_program(telemat-client-tests
   SOURCES e2e/client_test.cc
   LIBRARIES ${backends} telemat::rpc telemat::client GTest::gtest)
 
+target_compile_options(telemat-client-tests PRIVATE
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
 if(TELEMAT_HAS_CUDA)
   target_sources(telemat-unit-tests PRIVATE unit/cuda_source_test.cc)
   target_sources(telemat-contract-tests PRIVATE contract/product_list_test.cc)

@@ -22,7 +22,7 @@ inline constexpr const char* kErrorTrailer = "telemat-error-bin";
 inline constexpr int kDataField = 3;
 
 inline constexpr std::size_t kSmallestChunkBytes = std::size_t{4} << 10;
-inline constexpr std::size_t kDefaultChunkBytes = std::size_t{1} << 20;
+inline constexpr std::size_t kDefaultChunkBytes = std::size_t{2} << 20;
 
 grpc::ByteBuffer serialize(const Message& message);
 Status parse(const grpc::ByteBuffer& frame, Message& message);

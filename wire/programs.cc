@@ -32,7 +32,7 @@ void encode_operation(const MatMulOptions& options, v1::Node& out) {
   v1::MatMulOptions& matmul = *out.mutable_matmul();
   matmul.set_transpose_a(options.transpose_a);
   matmul.set_transpose_b(options.transpose_b);
-  if (options.out_dtype) matmul.set_out_dtype(static_cast<v1::DType>(*options.out_dtype));
+  if (options.out_dtype) matmul.set_out_dtype(static_cast<v1::Dtype>(*options.out_dtype));
   matmul.set_precision(static_cast<v1::Precision>(options.precision));
 }
 
@@ -77,7 +77,7 @@ StatusOr<Operation> decode_operation(const v1::Node& node) {
   if (node.has_matmul()) {
     const v1::MatMulOptions& matmul = node.matmul();
     MatMulOptions options{matmul.transpose_a(), matmul.transpose_b()};
-    if (matmul.out_dtype() != v1::D_TYPE_UNSPECIFIED) {
+    if (matmul.out_dtype() != v1::DTYPE_UNSPECIFIED) {
       ASSIGN_OR_RETURN(options.out_dtype, decode_dtype(matmul.out_dtype()));
     }
     if (matmul.precision() != v1::PRECISION_UNSPECIFIED) {
@@ -149,11 +149,12 @@ StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const
   return result;
 }
 
-std::vector<Output> decode_outputs(const v1::Program& program) {
+std::vector<Output> decode_outputs(const v1::Program& program, std::size_t most) {
   const bool numbers = std::any_of(program.inputs().begin(), program.inputs().end(),
                                    [](const v1::Operand& in) { return has_numbers(in.data()); });
   std::vector<Output> outputs;
   for (const v1::Output& output : program.outputs()) {
+    if (outputs.size() == most) break;
     outputs.push_back({output.value(), decode_destination(output.destination(), numbers)});
   }
   return outputs;

@@ -14,8 +14,8 @@ void encode(const JobReport& report, v1::JobReport& out);
 
 /// Inline operands refer to `program`, which `owner` must keep alive.
 StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const void>& owner);
-/// Only the outputs, which can be read even if the rest cannot.
-std::vector<Output> decode_outputs(const v1::Program& program);
+/// Only the first `most` outputs, which can be read even if the rest cannot.
+std::vector<Output> decode_outputs(const v1::Program& program, std::size_t most = SIZE_MAX);
 JobReport decode(const v1::JobReport& report);
 
 /// Refuses a message that has, at any depth, a field or an enum value that this build lacks.

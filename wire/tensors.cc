@@ -7,12 +7,12 @@
 namespace telemat::wire {
 namespace {
 
-static_assert(static_cast<int>(DType::kBool) == v1::D_TYPE_BOOL &&
-              static_cast<int>(DType::kFloat64) == v1::D_TYPE_FLOAT64);
+static_assert(static_cast<int>(DType::kBool) == v1::DTYPE_BOOL &&
+              static_cast<int>(DType::kFloat64) == v1::DTYPE_FLOAT64);
 
 template <class Message>
 void encode_type(const TensorType& type, Message& out) {
-  out.set_dtype(static_cast<v1::DType>(type.dtype));
+  out.set_dtype(static_cast<v1::Dtype>(type.dtype));
   out.mutable_shape()->Add(type.shape.begin(), type.shape.end());
 }
 
@@ -83,8 +83,8 @@ void encode(const InlineTensor& tensor, bool as_numbers, v1::TensorData& out) {
 }
 
 StatusOr<DType> decode_dtype(int number) {
-  if (number == v1::D_TYPE_UNSPECIFIED) return error(reason::kBadDType, "a tensor has no dtype");
-  if (!v1::DType_IsValid(number)) return error(reason::kUnknownEnum, "there is no dtype ", number);
+  if (number == v1::DTYPE_UNSPECIFIED) return error(reason::kBadDType, "a tensor has no dtype");
+  if (!v1::Dtype_IsValid(number)) return error(reason::kUnknownEnum, "there is no dtype ", number);
   return static_cast<DType>(number);
 }
 
@@ -126,8 +126,8 @@ StatusOr<InlineTensor> decode(const v1::TensorData& data, std::shared_ptr<const 
                  "give a tensor's elements in only one of raw, floats and ints");
   }
   int dtype = data.dtype();
-  if (dtype == v1::D_TYPE_UNSPECIFIED && has_numbers(data)) {
-    dtype = floats ? v1::D_TYPE_FLOAT64 : v1::D_TYPE_INT64;
+  if (dtype == v1::DTYPE_UNSPECIFIED && has_numbers(data)) {
+    dtype = floats ? v1::DTYPE_FLOAT64 : v1::DTYPE_INT64;
   }
   ASSIGN_OR_RETURN(TensorType type, decode_type(dtype, data));
   if (floats) return from_numbers(std::move(type), data.floats());

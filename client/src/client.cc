@@ -72,6 +72,7 @@ TensorInfo Client::put(const std::string& name, const Tensor& tensor,
                        const PutOptions& options) const {
   const Target target{Access::vertex(tensor, *session_),
                       NameWrite{checked_utf8(name), options.if_generation}};
+  session_->await_name_readers();
   return {name, value_or_raise(session_->run({&target, 1}, {})), tensor.type()};
 }
 
@@ -98,6 +99,7 @@ void Client::remove(const std::string& name, std::optional<std::uint64_t> if_gen
   v1::DeleteTensorRequest request;
   wire::encode(TensorRef{NamedId{checked_utf8(name), if_generation}}, *request.mutable_tensor());
   v1::DeleteTensorResponse response;
+  session_->await_name_readers();
   raise_if_error(session_->connection().call("TensorService/DeleteTensor", request, response));
 }
 

@@ -13,6 +13,7 @@
 #include "client/src/together.h"
 #include "core/shape.h"
 #include "telemat/v1/tensor_service.pb.h"
+#include "wire/chunk_pace.h"
 #include "wire/frames.h"
 #include "wire/tensors.h"
 #include "wire/tuning.h"
@@ -107,7 +108,7 @@ Connection::Connection(std::string address, const ClientOptions& options)
       control_(make_channel(address_, options.use_proxy)) {
   const int cores = static_cast<int>(std::thread::hardware_concurrency());
   const int count = options.connections > 0 ? std::min(options.connections, kMostConnections)
-                                            : std::clamp(cores, 4, 16);
+                                            : std::clamp(cores / 2, 4, 8);
   for (int i = 0; i < count; ++i) bulk_.push_back(make_channel(address_, options.use_proxy));
 }
 
@@ -137,13 +138,14 @@ Status Connection::upload(const LeasedId& id, const TensorType& type,
     wire::encode(type, *head.mutable_header()->mutable_type());
     head.mutable_header()->set_partial(stripes > 1);
     bool open = true;
-    while (open) {
-      const std::size_t offset = next.fetch_add(chunk_bytes_);
+    for (wire::ChunkPace pace(chunk_bytes_); open; head.Clear()) {
+      const std::size_t offset = next.fetch_add(pace.size());
       if (offset >= bytes.size()) break;
       head.set_offset(offset);
+      const Time start = Clock::now();
       open = stream.write(
-          loans.lend(head, bytes.subspan(offset, std::min(chunk_bytes_, bytes.size() - offset))));
-      head.Clear();
+          loans.lend(head, bytes.subspan(offset, std::min(pace.size(), bytes.size() - offset))));
+      pace.wrote(Clock::now() - start);
     }
     if (open && head.has_header()) open = stream.write(wire::serialize(head));
     if (open) stream.close_writing();

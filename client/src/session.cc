@@ -13,6 +13,7 @@ namespace {
 /// A recording sends itself at between this many operations and twice as many.
 constexpr std::size_t kLongRecording = 256;
 constexpr std::size_t kMostUnanswered = 16;
+constexpr std::size_t kMostUploadsAtOnce = 4;
 
 template <class Future>
 bool is_ready(const Future& future) {
@@ -41,6 +42,13 @@ void normalize_bools(const Target& target) {
   const auto* out = std::get_if<std::span<std::byte>>(&target.want);
   if (out == nullptr || target.vertex->type.tensor.dtype != DType::kBool) return;
   for (std::byte& each : *out) each = static_cast<std::byte>(each != std::byte{0});
+}
+
+bool reads_a_name(const Program& program) {
+  return std::ranges::any_of(program.inputs, [](const Input& input) {
+    const auto* ref = std::get_if<TensorRef>(&input);
+    return ref != nullptr && std::holds_alternative<NamedId>(ref->id);
+  });
 }
 
 }  // namespace
@@ -134,16 +142,20 @@ StatusOr<std::uint64_t> Session::deliver(const Shipment& shipment, Lease& lease,
                                          const std::stop_token& stop) const {
   RETURN_IF_ERROR(earlier_failure(shipment.used, false));
   if (!shipment.uploads.empty() && !lease.releases().empty()) RETURN_IF_ERROR(lease.renew(stop));
-  // The job goes alongside its uploads, and starts on their rows as they arrive.
+  const auto send = [&](const Shipment::Upload& upload, const std::stop_token& token) {
+    return connection_->upload(upload.remote->id, upload.tensor.type, upload.tensor.bytes, token);
+  };
+  // The job goes alongside the last uploads, and starts on their rows as they arrive. It must not
+  // go sooner, since the server waits only so long for an upload to open.
+  std::span<const Shipment::Upload> uploads = shipment.uploads;
+  for (; uploads.size() > kMostUploadsAtOnce; uploads = uploads.subspan(1)) {
+    RETURN_IF_ERROR(send(uploads.front(), stop));
+  }
   StatusOr<std::uint64_t> generation;
-  const std::size_t senders = std::min<std::size_t>(shipment.uploads.size(), 4);
-  RETURN_IF_ERROR(run_together(1 + senders, stop, [&](std::size_t part, const auto& token) {
-    if (part == 0) return (generation = execute(shipment, lease, token)).status();
-    for (std::size_t i = part - 1; i < shipment.uploads.size(); i += senders) {
-      const auto& [remote, tensor] = shipment.uploads[i];
-      RETURN_IF_ERROR(connection_->upload(remote->id, tensor.type, tensor.bytes, token));
-    }
-    return OkStatus();
+  RETURN_IF_ERROR(run_together(1 + uploads.size(), stop, [&](std::size_t part, const auto& token) {
+    if (part > 0) return send(uploads[part - 1], token);
+    generation = execute(shipment, lease, token);
+    return Status(generation.status());
   }));
   return generation;
 }
@@ -169,6 +181,13 @@ StatusOr<std::uint64_t> Session::run(std::span<const Target> targets, const std:
   return generation;
 }
 
+void Session::await_name_readers() {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::shared_future<Status>> readers = name_readers_;
+  lock.unlock();
+  for (const auto& reader : readers) reader.wait();
+}
+
 Status Session::eval(const std::vector<VertexRef>& vertices) {
   std::vector<Target> targets;
   targets.reserve(vertices.size());
@@ -191,6 +210,8 @@ Status Session::eval(const std::vector<VertexRef>& vertices) {
   for (const auto& [vertex, remote] : shipment.kept) written.emplace_back(remote)->outcome = shared;
   settle(shipment);
   shipment.kept.clear();
+  std::erase_if(name_readers_, is_ready<std::shared_future<Status>>);
+  if (reads_a_name(shipment.program)) name_readers_.push_back(shared);
   unanswered_.push_back(std::async(
       std::launch::async, [this, held, outcome = std::move(outcome), shipment = std::move(shipment),
                            written = std::move(written)]() mutable {

@@ -28,6 +28,9 @@ class Session {
   /// Sends a job that keeps `vertices`, without waiting for it.
   Status eval(const std::vector<VertexRef>& vertices);
 
+  /// Waits for the unanswered jobs that read a name, so that a later write cannot overtake them.
+  void await_name_readers();
+
  private:
   StatusOr<std::shared_ptr<Lease>> lease(const std::stop_token& stop);
   /// Calls `attempt`, and once more under a new lease if the present one turns out to be gone.
@@ -42,7 +45,8 @@ class Session {
   const std::shared_ptr<const Connection> connection_;
   std::mutex lease_mutex_;
   std::shared_ptr<Lease> lease_;
-  std::mutex mutex_;                          ///< For the graph and `unanswered_`.
+  std::mutex mutex_;  ///< For the graph and `unanswered_`.
+  std::vector<std::shared_future<Status>> name_readers_;
   std::deque<std::future<void>> unanswered_;  ///< Their threads use the members above.
 };
 

@@ -26,7 +26,7 @@ Status launch_map(const Target& target, const Launch& launch, const LaunchBuffer
     return target.module.launch(kernel, ceil_div(map.count, kThreads * per_thread), 1,
                                 {&map, &inputs}, target.stream);
   };
-  if (rank == 1 && all(dense)) return run("map_dense", std::int64_t{lanes} * kMapUnroll);
+  if (rank == 1 && all(dense)) return run("map_dense", std::int64_t{lanes} * kMapDenseUnroll);
   if (rank > 0 && all(in_rows)) return run("map_rows", std::int64_t{lanes} * kMapUnroll);
   return run("map_strided", kMapScalarUnroll);
 }

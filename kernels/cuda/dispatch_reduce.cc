@@ -10,14 +10,28 @@
 namespace telemat::cuda {
 namespace {
 
-constexpr Index kBlocksPerMultiprocessor = 32;  // Enough that the last wave is a small share.
-constexpr Index kFewestRounds = 4;              // A split is worth its partial only after these.
-constexpr Index kMostRounds = 256;              // Bounds the sequential part of a sum.
+constexpr Index kFewestRounds = 4;  // A split is worth its partial only after these.
+constexpr Index kMostRounds = 256;  // Bounds the sequential part of a sum.
 constexpr Index kMostSplits = 65535;
 constexpr int kWarpBits = 5;
 
-constexpr std::array kKernels{"reduce_rows",    "reduce_short_rows",    "reduce_columns",
-                              "reduce_singles", "reduce_short_singles", "reduce_nested"};
+/// `blocks` is how many to aim at for each multiprocessor. Packed columns are fastest as one
+/// wave, which leaves the fewest partials; the others need many small blocks to even out.
+struct WalkTuning {
+  const char* kernel;
+  Index blocks;
+};
+
+constexpr auto kTunings = std::to_array<WalkTuning>({
+    {"reduce_rows", 32},
+    {"reduce_short_rows", 32},
+    {"reduce_columns", 4},
+    {"reduce_singles", 64},
+    {"reduce_short_singles", 32},
+    {"reduce_nested", 32},
+});
+
+const WalkTuning& tuning_of(Walk walk) { return kTunings.at(static_cast<std::size_t>(walk)); }
 
 int floor_log2(Index x) {
   return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1)))) - 1;
@@ -98,7 +112,7 @@ Geometry::Geometry(const Launch& launch, int multiprocessors) {
   const Index round = (Index{access.along} * access.unroll) << team.bits;
   const Index rounds = ceil_div(length, round);
   const Index to_fill =
-      std::min<Index>(multiprocessors * kBlocksPerMultiprocessor / tiles, rounds / kFewestRounds);
+      std::min<Index>(multiprocessors * tuning_of(walk).blocks / tiles, rounds / kFewestRounds);
   const Index wanted =
       std::min(std::max<Index>(to_fill, ceil_div(rounds, kMostRounds)), kMostSplits);
   span = ceil_div(rounds, wanted) * round;
@@ -128,9 +142,8 @@ Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuf
       .kept_rank = std::max(static_cast<int>(kernel.kept_axes), 1),
       .team = geometry.team,
   };
-  RETURN_IF_ERROR(target.module.launch(kKernels.at(static_cast<std::size_t>(geometry.walk)),
-                                       geometry.tiles, geometry.splits, {&job, &inputs},
-                                       target.stream));
+  RETURN_IF_ERROR(target.module.launch(tuning_of(geometry.walk).kernel, geometry.tiles,
+                                       geometry.splits, {&job, &inputs}, target.stream));
   if (geometry.splits == 1) return OkStatus();
   job.team = spread_team(std::min(floor_log2(geometry.splits / 4), kThreadBits));
   return target.module.launch("reduce_partials", ceil_div(job.outputs, kThreads >> job.team.bits),

@@ -31,14 +31,18 @@ std::size_t queued_size(const Program& program) {
              (program.inputs.size() + program.nodes.size() + program.outputs.size());
 }
 
+Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t outputs,
+                    const Limits& limits) {
+  if (std::max(nodes, outputs) <= limits.max_nodes && inputs <= 2 * limits.max_nodes)
+    return OkStatus();
+  return error(reason::kLimitExceeded, "the program has ", nodes, " nodes, ", outputs,
+               " outputs and ", inputs, " inputs; the limit is ", limits.max_nodes,
+               " (--max-nodes), and twice that for inputs; send it in parts");
+}
+
 Status check_size(const Program& program, const Limits& limits) {
-  if (program.nodes.size() > limits.max_nodes || program.outputs.size() > limits.max_nodes ||
-      program.inputs.size() > 2 * limits.max_nodes) {
-    return error(reason::kLimitExceeded, "the program has ", program.nodes.size(), " nodes, ",
-                 program.outputs.size(), " outputs and ", program.inputs.size(),
-                 " inputs; the limit is ", limits.max_nodes,
-                 " (--max-nodes), and twice that for inputs; send it in parts");
-  }
+  RETURN_IF_ERROR(
+      check_counts(program.inputs.size(), program.nodes.size(), program.outputs.size(), limits));
   if (inline_bytes(program) > limits.max_message) {
     return error(reason::kLimitExceeded, "the inline operands take ",
                  format_bytes(inline_bytes(program)), ", and the limit is ",

@@ -170,7 +170,8 @@ Status Jobs::start(const RecordRef& job) {
   });
   const std::size_t device = state_.scheduler.place(job->inputs, keeps);
   ASSIGN_OR_RETURN(Plan plan, make_plan(job->program, job->types, state_.devices[device]->rates(),
-                                        to_seconds(state_.limits.max_job_time)));
+                                        {to_seconds(state_.limits.max_job_time),
+                                         state_.devices[device]->capacity_bytes()}));
   auto done = [this, job](StatusOr<JobOutcome> outcome) {
     finish(*job, outcome.ok() ? commit(*job, *std::move(outcome)) : outcome.status());
   };

@@ -17,6 +17,18 @@ constexpr Duration kCopyNap = 40us;
 constexpr Duration kTimerNap = 50ms;
 constexpr int kNapShare = 200;  ///< Polling delays a job by about one part in this many.
 
+/// A turn is shorter than a wake-up, so threads that slept on the lock would form a convoy.
+std::unique_lock<std::mutex> acquire(std::mutex& mutex) {
+  static const bool spare_cores = std::thread::hardware_concurrency() >= 4;
+  std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock && spare_cores) {
+    const Time give_up = Clock::now() + kSpin;
+    while (!lock.try_lock() && Clock::now() < give_up) std::this_thread::yield();
+  }
+  if (!lock) lock.lock();
+  return lock;
+}
+
 }  // namespace
 
 void Mailbox::wake() {
@@ -44,7 +56,8 @@ bool Mailbox::wait(Duration timeout) {
   return std::exchange(woken_, false);
 }
 
-Loop::Turn::Turn(Loop& loop, bool polling) : loop_(loop), polling_(polling), lock_(loop.mutex_) {
+Loop::Turn::Turn(Loop& loop, bool polling)
+    : loop_(loop), polling_(polling), lock_(acquire(loop.mutex_)) {
   loop_.now_ = Clock::now();
   loop_.mailbox_.take();
 }

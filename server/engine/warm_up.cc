@@ -1,7 +1,5 @@
 #include "server/engine/warm_up.h"
 
-#include <limits>
-
 #include "core/inference.h"
 #include "server/plan/planner.h"
 
@@ -16,8 +14,7 @@ void prepare(Device& device, const Operation& operation, const TensorType& type)
                         {{operation, std::vector<std::size_t>(operand_count(operation), 0)}},
                         {{1, NameWrite{}}}};
   const auto types = infer(program, {{type}});
-  const auto plan =
-      make_plan(program, *types, device.rates(), std::numeric_limits<double>::infinity());
+  const auto plan = make_plan(program, *types, device.rates());
   for (const Step& step : plan->steps)
     device.prepare(std::get<Launch>(step.action), kWarmingTenant);
 }

@@ -30,6 +30,7 @@ class PlanBuilder {
   /// Declares the program's next output, which is all of `buffer`.
   void output(BufferId buffer, bool kept);
 
+  std::size_t steps() const { return plan_.steps.size(); }
   double seconds() const { return plan_.seconds; }
   Plan finish() &&;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 
 #include "core/error.h"
@@ -10,9 +11,14 @@
 
 namespace telemat {
 
+struct PlanBounds {
+  double seconds = std::numeric_limits<double>::infinity();  ///< By estimate.
+  std::size_t value_bytes = SIZE_MAX;                        ///< For any one result.
+};
+
 /// Plans a program that `infer` has passed, with the `types` that it gave. Refuses one that is
-/// estimated to take over `longest_seconds`. The plan depends on nothing but the arguments.
+/// beyond `bounds`. The plan depends on nothing but the arguments.
 StatusOr<Plan> make_plan(const Program& program, std::span<const ValueType> types,
-                         const Rates& rates, double longest_seconds);
+                         const Rates& rates, const PlanBounds& bounds = {});
 
 }  // namespace telemat

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "server/engine/admission.h"
 #include "server/rpc/call.h"
 #include "wire/programs.h"
 #include "wire/tensors.h"
@@ -43,24 +44,35 @@ v1::Result& next_result(Response& response) {
 
 v1::Result& next_result(v1::ExecuteResponse& response) { return *response.add_results(); }
 
+bool is_small(const JobResult& result) {
+  std::size_t bytes = 0;
+  for (const JobResult::Item& item : result.items) bytes += 64 + item.tensor.bytes.size();
+  return bytes <= std::size_t{16} << 10;
+}
+
 template <class Request, class Response>
 Task run_job(Call& call) {
   Request received;
-  const Status status = co_await call.receive(received);
+  Status status = co_await call.receive(received);
   const auto request = std::make_shared<v1::ExecuteRequest>();
   expand(received, *request);
   std::vector<LeasedId> release;
   for (const v1::LeasedId& id : request->release()) release.push_back(wire::decode(id));
-  const std::vector<Output> outputs = wire::decode_outputs(request->program());
+  const v1::Program& message = request->program();
+  const Limits& limits = call.engine().limits();
+  status.Update(
+      check_counts(message.inputs_size(), message.nodes_size(), message.outputs_size(), limits));
+  const std::vector<Output> outputs = wire::decode_outputs(message, limits.max_nodes);
   StatusOr<Program> program =
-      status.ok() ? wire::decode(request->program(), request) : StatusOr<Program>(status);
+      status.ok() ? wire::decode(message, request) : StatusOr<Program>(status);
   if (!program.ok()) {
     call.engine().jobs().reject(call.tenant(), outputs, release, program.status());
     co_return program.status();
   }
 
   Pending<JobResult> pending = call.pending<JobResult>();
-  call.engine().jobs().execute(call.tenant(), *std::move(program), release, pending.completion());
+  call.engine().jobs().execute(call.tenant(), *std::move(program), release,
+                               pending.completion(is_small));
   CO_ASSIGN_OR_RETURN(const JobResult result, co_await pending);
 
   Response response;

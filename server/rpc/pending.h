@@ -13,7 +13,7 @@ namespace telemat::rpc {
 
 /// An answer from the engine that a coroutine may await, once, or drop. If it has already come,
 /// awaiting costs nothing. Otherwise the coroutine resumes on one of the queue's threads, so that
-/// no socket work lands on the thread that polls the devices.
+/// no bulk socket work lands on the thread that polls the devices.
 template <class T>
 class Pending {
  public:
@@ -21,10 +21,14 @@ class Pending {
     shared_->queue = &queue;
   }
 
-  Completion<T> completion() const {
-    return [shared = shared_](StatusOr<T> result) {
+  /// If `is_light` holds for the answer, the coroutine resumes where the answer comes, which saves
+  /// a wake-up.
+  Completion<T> completion(bool (*is_light)(const T&) = nullptr) const {
+    return [shared = shared_, is_light](StatusOr<T> result) {
+      const bool light = is_light != nullptr && result.ok() && is_light(*result);
       shared->result.emplace(std::move(result));
       if (!shared->one_side_here.exchange(true)) return;
+      if (light) return shared->wakeup.coroutine.resume();
       // Cancelling queues the tag at once, where an expired deadline would go by way of a timer.
       grpc::Alarm& alarm = shared->alarm.emplace();
       alarm.Set(shared->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), &shared->wakeup);

@@ -5,6 +5,7 @@
 
 #include "server/rpc/call.h"
 #include "telemat/v1/tensor_service.pb.h"
+#include "wire/chunk_pace.h"
 #include "wire/tensors.h"
 
 namespace telemat::rpc {
@@ -103,11 +104,11 @@ Task download(Call& call) {
                                               ? request.size_bytes()
                                               : size - std::min(size, request.offset())};
   CO_RETURN_IF_ERROR(check_range("a download", range, tensor->info.type));
-  const std::size_t step =
-      request.chunk_bytes() == 0
-          ? wire::kDefaultChunkBytes
-          : std::clamp<std::size_t>(request.chunk_bytes(), wire::kSmallestChunkBytes,
-                                    kLargestChunkBytes);
+  wire::ChunkPace pace(request.chunk_bytes() == 0
+                           ? wire::kDefaultChunkBytes
+                           : std::clamp<std::size_t>(request.chunk_bytes(),
+                                                     wire::kSmallestChunkBytes,
+                                                     kLargestChunkBytes));
   v1::DownloadResponse head;
   head.set_instance(call.engine().instance());
   head.set_offset(range.offset);
@@ -116,18 +117,21 @@ Task download(Call& call) {
 
   const auto fetch = [&](std::uint64_t offset) {
     Pending<Chunk> pending = call.pending<Chunk>();
-    tensors.read(call.tenant(), ref, tensor, {offset, std::min(step, range.end() - offset)},
+    tensors.read(call.tenant(), ref, tensor, {offset, std::min(pace.size(), range.end() - offset)},
                  pending.completion());
     return pending;
   };
   Pending<Chunk> next = fetch(range.offset);
-  for (std::uint64_t offset = range.offset; offset < range.end(); offset += step) {
+  for (std::uint64_t offset = range.offset; offset < range.end();) {
     CO_ASSIGN_OR_RETURN(Chunk chunk, co_await next);
-    // The device copies the next chunk while the socket takes this one.
-    if (offset + step < range.end()) next = fetch(offset + step);
     head.set_offset(offset);
+    offset += chunk->bytes().size();
+    // The device copies the next chunk while the socket takes this one.
+    if (offset < range.end()) next = fetch(offset);
     const grpc::ByteBuffer frame = lend(head, std::move(chunk));
+    const Time start = Clock::now();
     const bool sent = co_await call.write(frame);
+    pace.wrote(Clock::now() - start);
     call.await_engine();
     if (!sent) co_return error(reason::kCallCancelled, "the download's reader went away");
     head.Clear();

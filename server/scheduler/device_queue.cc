@@ -111,8 +111,11 @@ Status DeviceQueue::admit(Time now) {
         running_.splice(running_.end(), waiting_, job);
         continue;
       }
-      blocked = !running_.empty();
-      if (blocked) continue;
+      if (!running_.empty()) {
+        // Memory held for a slow or dead upload may not come back soon, so others need not wait.
+        blocked = std::ranges::none_of(running_, &Job::awaits_bytes);
+        continue;
+      }
       job->fail(no_room("the job", job->device_bytes()));
     }
     end(waiting_, job, now);

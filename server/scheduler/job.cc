@@ -174,16 +174,19 @@ void Job::release(const Region& region) {
   unspent_.merge(std::move(freed.reservation));
 }
 
+bool Job::awaits_bytes() const {
+  return std::ranges::any_of(request_.inputs, [](const JobRequest::Input& input) {
+    const auto* value = std::get_if<ValueRef>(&input);
+    return value != nullptr && !(*value)->whole();
+  });
+}
+
 bool Job::finished() {
   if (!queued_.empty()) return false;
-  bool whole = true;
   for (const JobRequest::Input& input : request_.inputs) {
-    if (const auto* value = std::get_if<ValueRef>(&input)) {
-      fail((*value)->failure());
-      whole = whole && (*value)->whole();
-    }
+    if (const auto* value = std::get_if<ValueRef>(&input)) fail((*value)->failure());
   }
-  return failed() || (whole && retired_ == request_.plan.steps.size());
+  return failed() || (!awaits_bytes() && retired_ == request_.plan.steps.size());
 }
 
 JobOutcome Job::outcome(Time now) {

@@ -63,6 +63,9 @@ class Job {
   void fail(const Status& status) { failure_.Update(status); }
   bool failed() const { return !failure_.ok(); }
 
+  /// Whether an input is still being uploaded.
+  bool awaits_bytes() const;
+
   /// Whether nothing is queued and there is no more to do.
   bool finished();
 

@@ -83,6 +83,7 @@ TEST_P(ClientTest, AFormulaIsOneJob) {
 TEST_P(ClientTest, EveryWayOfReading) {
   const Tensor x = upload({0, 1, 2, 3}, {2, 2});
   EXPECT_EQ(sum(x + 0.5).item<float>(), 8);
+  EXPECT_EQ(sum(x, {}).item<float>(), 6);
   EXPECT_EQ((1 + x).get_async<float>().get(), (Floats{1, 2, 3, 4}));
   EXPECT_EQ(all(x, 1).get<bool>(), (std::vector<bool>{false, true}));
   EXPECT_EQ(var(x, {.axes = {0}, .keepdims = true, .ddof = 1}).array().to_vector<float>(),
@@ -221,24 +222,45 @@ TEST_P(ClientTest, AfterARestartOldTensorsAreGoneAndNewOnesWork) {
 }
 
 TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
-  // A job that holds most of the memory and waits for an upload keeps all others waiting.
+  // A job that holds most of the memory and waits for an upload keeps other large ones waiting.
   const LeasedId id{must(engine_->tensors().open_lease("default", 60s)), 1};
   const TensorType type{DType::kInt8, {200 << 20}};
   must(engine_->uploads().open("default", id, type));
   const Program stuck{
       {TensorRef{id, type}}, {{ElementwiseOp::kAdd, {0, 0}}}, {{1, NameWrite{"y"}}}};
-  for (int i = 0; i < 2; ++i) engine_->jobs().execute("default", stuck, {}, [](const auto&) {});
+  engine_->jobs().execute("default", stuck, {}, [](const auto&) {});
   ASSERT_TRUE(eventually([&] { return engine_->status().devices[0].running_jobs == 1; }));
 
-  auto future = sum(upload({1, 2}, {2})).get_async<float>();
-  ASSERT_TRUE(eventually([&] { return engine_->status().jobs == 3; }));
+  const Floats values = ramp(6000);
+  const auto large = [&](const Client& client) {
+    const Tensor column = client.upload(std::span{values}, {6000, 1});
+    return sum(column + transpose(column));
+  };
+  auto future = large(gpu()).get_async<float>();
+  ASSERT_TRUE(eventually([&] { return engine_->status().jobs == 2; }));
   EXPECT_FALSE(future.ready());
   future.cancel();
   EXPECT_EQ(reason_from([&] { future.get(); }), "CANCELLED");
 
-  const Floats values{1, 2};
-  const Tensor x = Client(address_, {.deadline = 300ms}).upload(std::span{values}, {2});
-  EXPECT_EQ(reason_from([&] { sum(x).item<float>(); }), "DEADLINE_EXCEEDED");
+  const Client hasty(address_, {.deadline = 1s});
+  EXPECT_EQ(reason_from([&] { large(hasty).item<float>(); }), "DEADLINE_EXCEEDED");
+}
+
+TEST_P(ClientTest, AWriteDoesNotOvertakeAnUnawaitedJobThatReadsTheName) {
+  for (int i = 0; i < 50; ++i) {
+    gpu().put("w", upload({1}, {1}));
+    const Tensor next = gpu().named("w") + 1;
+    gpu().eval(next);
+    gpu().remove("w");
+    ASSERT_EQ(next.item<float>(), 2);
+  }
+}
+
+TEST_P(ClientTest, AJobTakesManyBorrowedOperands) {
+  const Floats ones(50'000, 1);
+  Tensor total = upload({0}, {1});
+  for (int i = 0; i < 7; ++i) total = total + gpu().borrow(std::span{ones}, {50'000});
+  EXPECT_EQ(total.get<float>(), Floats(50'000, 7));
 }
 
 TELEMAT_ON_EVERY_BACKEND(ClientTest);

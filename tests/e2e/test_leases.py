@@ -197,7 +197,7 @@ def test_an_accepted_job_keeps_its_released_operand(client, lease):
 
 def test_the_error_of_an_unreadable_job_flows_to_what_uses_its_output(client, lease):
     waiting = start_doubling(client, leased(lease, 1), leased(lease, 2))
-    short = {"data": {"dtype": "D_TYPE_FLOAT32", "shape": [2], "raw": b"1234"}}
+    short = {"data": {"dtype": "DTYPE_FLOAT32", "shape": [2], "raw": b"1234"}}
     with refused("SIZE_MISMATCH"):
         client.call("Add", a=short, b=short, destination=leased(lease, 1))
     with refused("SIZE_MISMATCH"):

@@ -43,7 +43,7 @@ inline Plan plan_of(const Program& program, const Rates& rates = {}) {
                                           [](const Scalar& s) { return ValueType::of(s); }},
                                input));
   }
-  return must(make_plan(program, must(infer(program, types)), rates, 1e9));
+  return must(make_plan(program, must(infer(program, types)), rates));
 }
 
 }  // namespace telemat::testing

@@ -4,6 +4,7 @@
 
 #include "telemat/v1/tensor_service.pb.h"
 #include "tests/support/expect.h"
+#include "wire/chunk_pace.h"
 
 namespace telemat::testing {
 namespace {
@@ -60,6 +61,16 @@ TEST(Frames, ABorrowedChunkIsAnOrdinaryMessageAndIsReturnedOnce) {
   EXPECT_EQ(returned, 1);
   EXPECT_EQ(message.offset(), 5);
   EXPECT_EQ(message.data(), data);
+}
+
+TEST(ChunkPace, GrowsOnAFastLinkAndShrinksOnASlowOne) {
+  wire::ChunkPace pace(1 << 20);
+  pace.wrote(std::chrono::milliseconds{500});
+  EXPECT_EQ(pace.size(), 64 << 10);
+  for (int i = 0; i < 10; ++i) pace.wrote({});
+  EXPECT_EQ(pace.size(), 1 << 20);
+  for (int i = 0; i < 10; ++i) pace.wrote(std::chrono::seconds{2});
+  EXPECT_EQ(pace.size(), 64 << 10);
 }
 
 }  // namespace

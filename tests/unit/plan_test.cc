@@ -75,6 +75,14 @@ TEST(Plan, NoBatchOfLargeProductsExceedsAGrid) {
   EXPECT_EQ(batches, 70'000);
 }
 
+TEST(Plan, AResultLargerThanTheDeviceIsRefusedBeforeItIsSliced) {
+  const TensorType type{DType::kBool, {std::int64_t{1} << 40, 1, 65}};
+  const Program program =
+      one_node(MatMulOptions{.transpose_b = true}, {resident(type), resident(type)}, kKept);
+  const auto types = must(infer(program, {{type}, {type}}));
+  EXPECT_EQ(reason_in(make_plan(program, types, {}, {.value_bytes = 1 << 30})), "OUT_OF_MEMORY");
+}
+
 TEST(Tiler, BlocksAreWholeRows) {
   const TensorType type{kF32, {10'001, 1237}};
   std::uint64_t end = 0;

@@ -112,6 +112,20 @@ TEST_F(SchedulerTest, AJobWaitsForMemoryAndSmallOnesDoNotPassIt) {
   EXPECT_EQ(number(small), 3 * kMiB);
 }
 
+TEST_F(SchedulerTest, AStalledUploadHoldsUpOnlyTheJobsThatNeedItsMemory) {
+  const TensorType type{DType::kInt8, {30 << 20}};
+  const ValueRef value = must(scheduler_.allocate(type));
+  submit(one_node(ElementwiseOp::kAdd, {resident(type), resident(type)}, NameWrite{"y"}), value);
+  const Answer& large = submit(outer_sum(51));
+  const Answer& small = submit(outer_sum(1));
+  settle();
+  EXPECT_EQ(number(small), 3 * kMiB);
+  EXPECT_FALSE(large.has_value());
+  value->fail(error(reason::kUploadStalled, "stalled"));
+  settle();
+  EXPECT_EQ(number(large), 153 * kMiB);
+}
+
 TEST_F(SchedulerTest, RefusesAJobThatWaitingCannotHelp) {
   const ValueRef held = must(scheduler_.allocate({DType::kInt8, {90 << 20}}));
   EXPECT_EQ(reason_in(submit(outer_sum(20)).value()), "OUT_OF_MEMORY");

@@ -31,7 +31,7 @@ struct ClientOptions {
   std::chrono::milliseconds lease_ttl = std::chrono::seconds{60};
   /// The most connections that a large transfer is spread over; 0 picks by the processor count.
   int connections = 0;
-  /// The bytes in each message of a transfer, from 4 KiB to 2 MiB; 0 picks.
+  /// The most bytes in a message of a transfer, from 4 KiB to 2 MiB; 0 picks.
   std::size_t chunk_bytes = 0;
   /// Obey `grpc_proxy`, `https_proxy` and `http_proxy`.
   bool use_proxy = false;

@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <limits>
 #include <utility>
 #include <variant>
 
@@ -31,6 +32,12 @@ Number number(T value) {
   } else {
     return static_cast<double>(value);
   }
+}
+
+/// An axis beyond int stays out of range, and does not wrap into it.
+template <std::integral T>
+int axis_number(T axis) {
+  return std::in_range<int>(axis) ? static_cast<int>(axis) : std::numeric_limits<int>::max();
 }
 
 Tensor add_number(Tensor a, Number b);
@@ -71,12 +78,15 @@ Tensor transpose(Tensor a, const Axes& axes = {});
 Tensor reduce(ReduceOp op, Tensor a, const ReduceOptions& options = {});
 
 // Each reduction takes nothing (all axes), one axis, or options: sum(a), sum(a, 1),
-// var(a, {.axes = {0, 2}, .ddof = 1}).
-#define TELEMAT_REDUCTION(name, op)                                 \
-  inline Tensor name(Tensor a, const ReduceOptions& options = {}) { \
-    return reduce(ReduceOp::op, std::move(a), options);             \
-  }                                                                 \
-  inline Tensor name(Tensor a, int axis) { return name(std::move(a), {.axes = {axis}}); }
+// var(a, {.axes = {0, 2}, .ddof = 1}). The axis is deduced so that {} cannot mean axis 0.
+#define TELEMAT_REDUCTION(name, op)                                   \
+  inline Tensor name(Tensor a, const ReduceOptions& options = {}) {   \
+    return reduce(ReduceOp::op, std::move(a), options);               \
+  }                                                                   \
+  template <std::integral Axis>                                       \
+  Tensor name(Tensor a, Axis axis) {                                  \
+    return name(std::move(a), {.axes = {detail::axis_number(axis)}}); \
+  }
 
 TELEMAT_REDUCTION(sum, kSum)
 TELEMAT_REDUCTION(prod, kProd)

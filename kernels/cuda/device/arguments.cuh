@@ -32,6 +32,8 @@ struct GroupArguments {
   Source inputs[kInputs];
 };
 
+/// Packs for each thread. A dense map is fastest with one; the others share out their index work.
+constexpr int kMapDenseUnroll = 1;
 constexpr int kMapUnroll = 2;
 constexpr int kMapScalarUnroll = 4;
 

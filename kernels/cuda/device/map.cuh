@@ -39,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     Group::each(packs, [&](auto& pack, int i) { pack.load(group.inputs[i].data, index); });
   };
   const Index whole = map.count / kMapLanes * kMapLanes;
-  map_packs<kMapLanes, kMapUnroll>(map, group, whole, load);
+  map_packs<kMapLanes, kMapDenseUnroll>(map, group, whole, load);
   if (const Index index = whole + threadIdx.x; blockIdx.x == 0 && index < map.count) {
     Group::Packs<1> packs;
     load(packs, index);

@@ -166,18 +166,20 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
   }
 }
 
-#define TELEMAT_REDUCE_KERNEL(name, walk)                                                          \
-  extern "C" __global__ void __launch_bounds__(kThreads)                                           \
+// Asking for only four blocks a multiprocessor frees the registers that keep a walk's loads in
+// flight together. The walks along packed rows need few, and gain more from extra blocks.
+#define TELEMAT_REDUCE_KERNEL(name, walk, ...)                                                     \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                        \
       name(const __grid_constant__ ReduceArguments job, const __grid_constant__ Arguments group) { \
     reduce<Walk::walk>(job, group);                                                                \
   }
 
-TELEMAT_REDUCE_KERNEL(reduce_rows, kRows)
-TELEMAT_REDUCE_KERNEL(reduce_short_rows, kShortRows)
-TELEMAT_REDUCE_KERNEL(reduce_columns, kColumns)
-TELEMAT_REDUCE_KERNEL(reduce_singles, kSingles)
-TELEMAT_REDUCE_KERNEL(reduce_short_singles, kShortSingles)
-TELEMAT_REDUCE_KERNEL(reduce_nested, kNested)
+TELEMAT_REDUCE_KERNEL(reduce_rows, kRows, kThreads)
+TELEMAT_REDUCE_KERNEL(reduce_short_rows, kShortRows, kThreads)
+TELEMAT_REDUCE_KERNEL(reduce_columns, kColumns, kThreads, 4)
+TELEMAT_REDUCE_KERNEL(reduce_singles, kSingles, kThreads, 4)
+TELEMAT_REDUCE_KERNEL(reduce_short_singles, kShortSingles, kThreads)
+TELEMAT_REDUCE_KERNEL(reduce_nested, kNested, kThreads)
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     reduce_partials(const __grid_constant__ ReduceArguments job) {

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "core/clock.h"
+
+namespace telemat::wire {
+
+/// Sizes one stream's chunks. Only a whole message counts as progress, so on a slow link large
+/// chunks on many streams would look like a stall.
+class ChunkPace {
+ public:
+  explicit ChunkPace(std::size_t largest)
+      : largest_(largest), smallest_(std::min<std::size_t>(largest, 64 << 10)), size_(smallest_) {}
+
+  std::size_t size() const { return size_; }
+
+  /// The last chunk took this long to write.
+  void wrote(Duration took) {
+    if (took < std::chrono::milliseconds{50}) size_ = std::min(2 * size_, largest_);
+    if (took > std::chrono::seconds{1}) size_ = std::max(size_ / 4, smallest_);
+  }
+
+ private:
+  std::size_t largest_;
+  std::size_t smallest_;
+  std::size_t size_;
+};
+
+}  // namespace telemat::wire
