@@ -38,7 +38,7 @@ ROWS = [
 @contextlib.contextmanager
 def server(programs: Path) -> Iterator[str]:
     """Runs a server on loopback, and gives its address."""
-    command = [programs / "telemat-server", "--listen", "127.0.0.1:0", "--http", "off"]
+    command = [str(programs / "telemat-server"), "--listen", "127.0.0.1:0", "--http", "off"]
     command += ["--log-format", "json", "--log-level", "info"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr is not None

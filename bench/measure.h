@@ -35,6 +35,7 @@ std::vector<T> random_values(std::size_t count, std::uint64_t seed) {
   std::vector<T> values(count);
   const std::size_t workers = std::max(1U, std::thread::hardware_concurrency());
   std::vector<std::jthread> threads;
+  threads.reserve(workers);
   for (std::size_t worker = 0; worker < workers; ++worker) {
     threads.emplace_back([&, worker] {
       for (std::size_t i = count * worker / workers; i < count * (worker + 1) / workers; ++i) {

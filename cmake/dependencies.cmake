@@ -1,5 +1,7 @@
 # Finds the libraries, as either conda-forge or a distribution packages them.
 
+# gRPC sets this too. Unless it is set first, the second configuration changes every compile line.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 

@@ -51,7 +51,7 @@ std::string quote(std::string_view text) {
   while (size > 0 && size < text.size() && (static_cast<unsigned char>(text[size]) >> 6) == 2) {
     --size;
   }
-  return absl::StrCat("\"", absl::Utf8SafeCEscape({text.data(), size}),
+  return absl::StrCat("\"", absl::Utf8SafeCEscape(std::string(text.substr(0, size))),
                       size < text.size() ? "...\"" : "\"");
 }
 

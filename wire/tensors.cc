@@ -18,8 +18,8 @@ void encode_type(const TensorType& type, Message& out) {
 
 template <class Message>
 StatusOr<TensorType> decode_type(int dtype, const Message& message) {
-  TensorType type{{}, {message.shape().begin(), message.shape().end()}};
-  ASSIGN_OR_RETURN(type.dtype, decode_dtype(dtype));
+  ASSIGN_OR_RETURN(const DType known, decode_dtype(dtype));
+  TensorType type{known, {message.shape().begin(), message.shape().end()}};
   RETURN_IF_ERROR(check_type(type));
   return type;
 }

@@ -17,8 +17,6 @@ template <class T>
 std::string to_text(T value) {
   if constexpr (std::is_same_v<T, bool>) {
     return value ? "True" : "False";
-  } else if constexpr (std::is_integral_v<T>) {
-    return format(value);
   } else if (std::isnan(static_cast<double>(value))) {
     return "nan";
   } else if constexpr (std::is_class_v<T>) {

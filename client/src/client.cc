@@ -28,7 +28,7 @@ void check_bytes(std::span<const std::byte> bytes, const TensorType& type) {
 }
 
 /// protobuf cannot carry other text, and would fail with no word about the name.
-const std::string& checked_utf8(const std::string& name) {
+std::string checked_utf8(const std::string& name) {
   try {
     static_cast<void>(nlohmann::json(name).dump());  // It throws on anything but UTF-8.
   } catch (const nlohmann::json::type_error&) {

@@ -95,11 +95,12 @@ StatusOr<VertexRef> Session::record(Operation operation, std::vector<VertexRef> 
   for (const VertexRef& operand : operands) types.push_back(operand->type);
   ASSIGN_OR_RETURN(TensorType type, infer(operation, types));
   const auto vertex = std::make_shared<Vertex>(ValueType{std::move(type)},
-                                               Recorded{std::move(operation), operands});
+                                               Recorded{std::move(operation), std::move(operands)});
   {
     const std::scoped_lock lock(mutex_);
     vertex->unsent = 1;
-    for (const VertexRef& operand : operands) vertex->unsent += operand->unsent;
+    for (const VertexRef& operand : std::get<Recorded>(vertex->source).operands)
+      vertex->unsent += operand->unsent;
     if (vertex->unsent < 2 * kLongRecording) return vertex;
     // The sum counts shared operands many times, so count properly before sending.
     vertex->unsent = std::ranges::count_if(dependencies({vertex}), [](const VertexRef& each) {

@@ -1,5 +1,6 @@
 #include "server/rpc/rpc_server.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
@@ -70,6 +71,9 @@ class Server final : public RpcServer {
   }
 
   Status start(const std::vector<std::string>& addresses, unsigned threads) {
+    // Never undone: gRPC would otherwise shut itself down with its last object, while its own
+    // threads may still be closing connections.
+    grpc_init();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;

@@ -6,7 +6,9 @@ namespace telemat {
 
 Staging::~Staging() {
   pool_.used_.erase(range_);
-  if ((pool_.held_bytes_[tenant_] -= range_.size_bytes) == 0) pool_.held_bytes_.erase(tenant_);
+  std::size_t& held = pool_.held_bytes_[tenant_];
+  held -= range_.size_bytes;
+  if (held == 0) pool_.held_bytes_.erase(tenant_);
 }
 
 std::unique_ptr<Staging> StagingPool::take(const Tenant& tenant, std::size_t size_bytes) {

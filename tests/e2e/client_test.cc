@@ -188,9 +188,9 @@ TEST_P(ClientTest, AStripedDownloadDuringReplacesGivesOneWholeValue) {
 
 TEST_P(ClientTest, ThreadsShareAClientAndItsTensors) {
   const Tensor shared = upload(Floats(40'000, 1), {40'000}) + 1;
-  std::vector<std::jthread> threads;
+  std::vector<std::jthread> threads(6);
   for (int t = 0; t < 6; ++t) {
-    threads.emplace_back([&, t] {
+    threads[t] = std::jthread([&, t] {
       for (int i = 0; i < 20; ++i) EXPECT_EQ(sum(shared + t).item<float>(), 40'000 * (2 + t));
     });
   }

@@ -6,7 +6,7 @@ import numpy as np
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 INTEGERS = [np.dtype(name) for name in ("bool", "uint8", "int8", "int16", "int32", "int64")]
 FLOATS = [np.dtype("float16"), BFLOAT16, np.dtype("float32"), np.dtype("float64")]
-DTYPES = INTEGERS + FLOATS  # In the order of the protocol's DType, which starts at 1.
+DTYPES = INTEGERS + FLOATS  # In the order of the protocol's Dtype, which starts at 1.
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 

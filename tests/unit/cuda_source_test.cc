@@ -31,9 +31,9 @@ void expect_compiles(const std::vector<Program>& programs, int architecture) {
   const std::set<std::string> distinct = sources_of(programs);
   const std::vector<std::string> sources(distinct.begin(), distinct.end());
   std::atomic<std::size_t> next = 0;
-  std::vector<std::jthread> threads;
-  for (unsigned t = 0; t < std::thread::hardware_concurrency(); ++t) {
-    threads.emplace_back([&] {
+  std::vector<std::jthread> threads(std::max(1U, std::thread::hardware_concurrency()));
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
       for (std::size_t i = next++; i < sources.size(); i = next++) {
         const Status status = cuda::compile(sources[i], architecture).status();
         EXPECT_TRUE(status.ok()) << status.message() << sources[i];

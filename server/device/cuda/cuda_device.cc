@@ -47,6 +47,16 @@ class CudaDevice final : public Device {
   CudaDevice(std::shared_ptr<Gpu> gpu, std::size_t capacity_bytes)
       : gpu_(std::move(gpu)), capacity_bytes_(capacity_bytes) {}
 
+  CudaDevice(const CudaDevice&) = delete;
+  CudaDevice& operator=(const CudaDevice&) = delete;
+
+  /// Every free has finished before its stream and its pool go.
+  ~CudaDevice() override {
+    for (CudaStream& each : streams_) each.workspace.reset();
+    if (pool_stream_ == nullptr) return;
+    check(cudaStreamSynchronize(pool_stream_.get()), "stopping").IgnoreError();
+  }
+
   Status start() {
     const char* doing = "setting the GPU up";
     RETURN_IF_ERROR(gpu_->make_current());

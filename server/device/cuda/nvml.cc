@@ -25,8 +25,10 @@ bool Nvml::call(const char* function, Arguments... arguments) const {
   return symbol != nullptr && reinterpret_cast<int (*)(Arguments...)>(symbol)(arguments...) == 0;
 }
 
+// The library stays mapped, since threads of its own may outlive nvmlShutdown.
 Nvml::Nvml(const std::string& uuid)
-    : library_(dlopen("libnvidia-ml.so.1", RTLD_NOW)), started_(call("nvmlInit_v2")) {
+    : library_(dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NODELETE)),
+      started_(call("nvmlInit_v2")) {
   // NVML numbers the GPUs differently from CUDA.
   if (started_ && !call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device_)) device_ = nullptr;
 }
