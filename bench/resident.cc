@@ -11,6 +11,9 @@ namespace {
 constexpr std::int64_t kSide = 16384;
 constexpr int kRepeats = 21;
 
+/// Products reach the power limit, and the clock takes this long to settle under it.
+constexpr double kSettleSeconds = 2;
+
 /// A job does the work on this many copies of the operands, so that the steps run back to back,
 /// as the baseline's do.
 constexpr int kCopies = 4;
@@ -92,7 +95,7 @@ void run_products(Bench& bench, const std::string& name, std::int64_t side, doub
     operands.push_back(bench.gpu.upload(std::span{hosts.back()}, {side, side}));
   }
   std::vector<Tensor> products;
-  const double seconds = median_of(kRepeats, [&] {
+  const auto sample = [&] {
     products.clear();
     return wall_seconds([&] {
       for (int i = 0; i < 10; ++i) {
@@ -101,7 +104,9 @@ void run_products(Bench& bench, const std::string& name, std::int64_t side, doub
       }
       bench.gpu.wait(products);
     });
-  });
+  };
+  for (double spent = 0; spent < kSettleSeconds;) spent += sample();
+  const double seconds = median_of(kRepeats, sample);
   for (int i = 0; i < 10; ++i) {
     const Array got = products[i].array();
     for (std::int64_t at = i; at < side * side; at += side * side / 61) {

@@ -9,6 +9,7 @@ import torch
 
 REPEATS = 21
 SIDE = 16384
+SETTLE_SECONDS = 2  # Products reach the power limit, and the clock must settle under it.
 
 
 def _uniform(side: int, dtype: Any = torch.float32) -> Any:
@@ -59,6 +60,9 @@ def _products(dtype: Any, side: int) -> float:
         torch.cuda.synchronize()
         return time.perf_counter() - start
 
+    spent = 0.0
+    while spent < SETTLE_SECONDS:
+        spent += sample()
     return 20 * side**3 / _median(sample)
 
 

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 #include <semaphore.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
@@ -32,6 +33,15 @@ void handle_signals() {
   for (const int signal : {SIGTERM, SIGINT}) sigaction(signal, &action, nullptr);
   action.sa_handler = SIG_IGN;
   sigaction(SIGPIPE, &action, nullptr);
+}
+
+/// Read buffers are allocated by whichever thread is polling. With an arena for each thread, every
+/// one would grow to hold the buffers of all the streams.
+void share_malloc_arenas() {
+#ifdef M_ARENA_MAX
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 2);
+#endif
 }
 
 StatusOr<Devices> open_devices(const Flags& flags, std::string& note) {
@@ -115,6 +125,7 @@ int main(int argc, char** argv) try {
   if (const int* code = std::get_if<int>(&parsed)) return *code;
   const auto& flags = std::get<telemat::Flags>(parsed);
   telemat::wire::tune_process();
+  telemat::share_malloc_arenas();
   telemat::start_logging(flags.json_logs, flags.log_level);
   if (const telemat::Status status = telemat::serve(flags, argv); !status.ok()) {
     spdlog::error("{}", std::string(status.message()));

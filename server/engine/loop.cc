@@ -15,7 +15,7 @@ constexpr Duration kShortestNap = 20us;
 constexpr Duration kLongestNap = 1ms;
 constexpr Duration kCopyNap = 40us;
 constexpr Duration kTimerNap = 50ms;
-constexpr int kNapShare = 200;  ///< Polling delays a job by about one part in this many.
+constexpr int kNapShare = 1000;  ///< Polling delays a job by about one part in this many.
 
 /// A turn is shorter than a wake-up, so threads that slept on the lock would form a convoy.
 std::unique_lock<std::mutex> acquire(std::mutex& mutex) {

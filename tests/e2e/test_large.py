@@ -1,9 +1,12 @@
 """Sizes and indices beyond 32 bits."""
 
+import filecmp
 import itertools
+import subprocess
 
 import numpy as np
 import pytest
+from locations import COMMAND
 from programs import leased
 from reference import assert_same
 from rpc_client import header
@@ -59,6 +62,23 @@ def test_a_round_trip_of_5_gib(roomy_server, backend):
         wait_for(client.memory, before)
     if backend == "cuda":
         assert max(resident_bytes) - resident_before < 256 * MIB
+
+
+def test_a_round_trip_of_5_gib_by_the_command(roomy_server, backend, tmp_path):
+    """The C++ client is faster than Python's, so the server has more buffers in use at once."""
+    sent, received = tmp_path / "sent.npy", tmp_path / "received.npy"
+    values = np.lib.format.open_memmap(sent, "w+", np.int64, (5 * GIB // 8,))
+    values[::511] = np.arange(0, values.size, 511)
+    del values
+    before = roomy_server.resident_bytes()
+    for words in (["put", "x", sent], ["get", "x", "-o", received]):
+        subprocess.run([COMMAND, "--server", roomy_server.address, *words], check=True, timeout=600)
+    if backend == "cuda":
+        assert roomy_server.resident_bytes("VmHWM") - before < 256 * MIB
+    same = filecmp.cmp(sent, received, shallow=False)
+    sent.unlink()
+    received.unlink()
+    assert same
 
 
 def test_over_2_to_the_32_elements_through_add_sum_and_argmax(roomy_server):

@@ -85,9 +85,9 @@ class ServerProcess:
         finally:
             connection.close()
 
-    def resident_bytes(self):
+    def resident_bytes(self, field="VmRSS"):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmRSS:\s*(\d+) kB", status)[1]) * 1024
+        return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
 
     def stop(self):
         """Sends SIGTERM and expects exit code 0, which a sanitizer's report would change."""
