@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <malloc.h>
-#include <semaphore.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -21,19 +20,23 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Posted by a signal or a lost device. A handler is needed, rather than sigwait, because OpenBLAS
-/// starts threads before `main` can block anything.
-sem_t stop_requested;
-
-void handle_signals() {
-  sem_init(&stop_requested, 0, 0);
-  struct sigaction action{};
-  action.sa_handler = [](int) { sem_post(&stop_requested); };
-  action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGTERM, SIGINT}) sigaction(signal, &action, nullptr);
-  action.sa_handler = SIG_IGN;
-  sigaction(SIGPIPE, &action, nullptr);
+sigset_t stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  return signals;
 }
+
+/// The stop signals are blocked in every thread and taken with sigwait. A handler would not do:
+/// NVRTC puts in its own while it compiles, and that one ends the process.
+void block_stop_signals(int /*argc*/, char** /*argv*/, char** /*environment*/) {
+  const sigset_t signals = stop_signals();
+  sigprocmask(SIG_BLOCK, &signals, nullptr);  // NOLINT(concurrency-mt-unsafe)
+}
+
+/// It must run before the libraries' constructors, since OpenBLAS starts threads in its own.
+[[gnu::section(".preinit_array"), gnu::used]] constexpr auto kBeforeLibraries = block_stop_signals;
 
 /// Read buffers are allocated by whichever thread is polling. With an arena for each thread, every
 /// one would grow to hold the buffers of all the streams.
@@ -72,7 +75,7 @@ StatusOr<Devices> open_devices(const Flags& flags, std::string& note) {
 }
 
 Status serve(const Flags& flags, char** argv) {
-  handle_signals();
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   std::vector<std::string> addresses;
   for (const Address& address : flags.listen) {
     RETURN_IF_ERROR(address.check(flags.allow_anonymous));
@@ -82,7 +85,7 @@ Status serve(const Flags& flags, char** argv) {
 
   EngineOptions options{flags.limits, {}, [](const Status& fault) {
                           spdlog::error("{}", std::string(fault.message()));
-                          sem_post(&stop_requested);
+                          kill(getpid(), SIGTERM);
                         }};
   ASSIGN_OR_RETURN(Devices devices, open_devices(flags, options.note));
   ASSIGN_OR_RETURN(const auto engine, Engine::open(std::move(devices), std::move(options)));
@@ -103,8 +106,9 @@ Status serve(const Flags& flags, char** argv) {
   }
   spdlog::info("ready");
 
-  while (sem_wait(&stop_requested) != 0) {
-  }
+  const sigset_t signals = stop_signals();
+  int signal = 0;
+  sigwait(&signals, &signal);
   if (!engine->healthy()) {
     const Time soonest = Clock::now() + 500ms;  // A fault that recurs must not make a tight loop.
     rpc->drain(soonest);

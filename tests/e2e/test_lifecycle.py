@@ -1,7 +1,11 @@
 """The server's flags, start, logs and stop."""
 
 import json
+import re
+import signal
 import socket
+from contextlib import suppress
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -154,3 +158,22 @@ def test_sigterm_does_not_wait_for_ever_on_idle_clients(start_server, backend):
         assert server.process.wait(PATIENCE_SECONDS) == 0, server.log()
         for call in (job, stream.call):
             assert call.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+def test_no_library_thread_can_take_a_stop_signal(server):
+    """The kernel compiler has handlers of its own, which would end the process."""
+    wanted = 1 << (signal.SIGTERM - 1) | 1 << (signal.SIGINT - 1)
+    masks = []
+    for task in Path(f"/proc/{server.process.pid}/task").iterdir():
+        if task.name != str(server.process.pid):
+            with suppress(FileNotFoundError, ProcessLookupError):  # The thread has ended.
+                masks.append(re.search(r"SigBlk:\s*(\w+)", (task / "status").read_text())[1])
+    assert masks
+    assert all(int(mask, 16) & wanted == wanted for mask in masks)
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_sigterm_while_kernels_compile(backend, start_server, attempt):
+    server = start_server(devices=backend, kernel_cache="off")
+    server.stop()
+    assert "stopped" in server.log()
