@@ -18,3 +18,12 @@ add_library(telemat_proto STATIC ${sources})
 add_library(telemat::proto ALIAS telemat_proto)
 target_include_directories(telemat_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(telemat_proto PUBLIC protobuf::libprotobuf)
+
+# Only the server links this one, since a user's program may have its own copy.
+add_custom_command(
+  OUTPUT grpc/health/v1/health.pb.cc grpc/health/v1/health.pb.h
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
+          grpc/health/v1/health.proto
+  DEPENDS grpc/health/v1/health.proto)
+add_library(telemat_health_descriptor OBJECT grpc/health/v1/health.pb.cc)
+target_link_libraries(telemat_health_descriptor PRIVATE telemat::proto)

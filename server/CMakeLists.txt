@@ -53,4 +53,4 @@ telemat_library(setup
 telemat_program(telemat-server
   SOURCES main.cc
   LIBRARIES telemat::setup telemat::rpc telemat::http telemat::wire telemat::cpu_device
-            telemat::cuda_device spdlog::spdlog)
+            telemat::cuda_device telemat_health_descriptor spdlog::spdlog)

@@ -51,3 +51,8 @@ def test_the_readme_example(server, grpcurl):
 
 def test_listing_the_services(server, grpcurl):
     assert set(grpcurl("-plaintext", server.address, "list").split()) >= set(SERVICES)
+
+
+def test_checking_health(server, grpcurl):
+    reply = grpcurl("-plaintext", server.address, "grpc.health.v1.Health/Check")
+    assert json.loads(reply) == {"status": "SERVING"}
