@@ -14,15 +14,20 @@ from pathlib import Path
 import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
-pytest.register_assert_rewrite("command_line", "reference", "refusals", "rpc_client", "waiting")
+pytest.register_assert_rewrite(
+    "command_line", "placement", "reference", "refusals", "rpc_client", "waiting"
+)
 
+from backends import BACKENDS  # noqa: E402
 from command_line import CommandLine  # noqa: E402
-from server_process import ServerProcess, StartError  # noqa: E402
+from server_process import ServerProcess  # noqa: E402
+from shared_servers import SharedServers  # noqa: E402
 from waiting import wait_for  # noqa: E402
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: needs gigabytes; runs if TELEMAT_TEST_LARGE=1")
+    config.addinivalue_line("markers", "multi_gpu: needs two or more GPUs; skipped with fewer")
 
 
 def pytest_collection_modifyitems(items):
@@ -33,37 +38,28 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def shared_servers():
-    """Each backend's server, or the error that it failed to start with."""
-    servers = {}
-    yield servers
-    with ExitStack() as stack:
-        for server in servers.values():
-            if isinstance(server, ServerProcess):
-                stack.callback(server.stop)
+def shared_servers(tmp_path_factory):
+    with SharedServers(tmp_path_factory.mktemp) as servers:
+        yield servers
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def backend(request, shared_servers, tmp_path_factory):
-    name = request.param
-    if name not in shared_servers:
-        try:
-            shared_servers[name] = ServerProcess(tmp_path_factory.mktemp(name), devices=name)
-        except StartError as error:
-            shared_servers[name] = error
-    if isinstance(shared_servers[name], StartError):
-        if name == "cuda" and os.environ.get("TELEMAT_TEST_REQUIRE_CUDA") != "1":
-            pytest.skip(f"no usable GPU: {str(shared_servers[name]).splitlines()[-1]}")
-        pytest.fail(str(shared_servers[name]), pytrace=False)
-    return name
+@pytest.fixture(params=BACKENDS.values(), ids=list(BACKENDS))
+def backend(request, shared_servers):
+    """A Backend that this machine can run. `on_several_devices` replaces the choices."""
+    shared_servers.of(request.param)
+    return request.param
 
 
 @pytest.fixture
 def server(backend, shared_servers):
     """The backend's shared server, which has the default limits."""
-    server = shared_servers[backend]
-    assert server.process.poll() is None, f"the server has died:\n{server.log()[-5000:]}"
-    return server
+    return shared_servers.of(backend)
+
+
+@pytest.fixture
+def device_count(server):
+    with server.connect() as client:
+        return len(client.status().devices)
 
 
 @pytest.fixture
@@ -98,7 +94,7 @@ def start_server(tmp_path_factory):
 def client_with(backend, start_server):
     """Gives a client of a server that is started on the backend with the given flags."""
     with ExitStack() as stack:
-        yield lambda **flags: stack.enter_context(start_server(devices=backend, **flags).connect())
+        yield lambda **flags: stack.enter_context(start_server(**backend.flags | flags).connect())
 
 
 @pytest.fixture

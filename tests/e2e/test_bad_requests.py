@@ -14,11 +14,13 @@ from programs import (
     operand,
     program,
     reduce_node,
+    split,
     transpose_node,
 )
 from protocol import message_class
 from reference import assert_same
 from refusals import details_of, refused
+from rpc_client import header
 from samples import seeded
 from tensors import tensor_type
 
@@ -118,6 +120,8 @@ BAD_PROGRAMS = {
         "later-node": program([M], [add_node(0, 2), add_node(0, 0)]),
         "no-outputs": program([M], [add_node(0, 0)], []),
         "no-such-output": program([M], outputs=[2**32 - 1]),
+        "sharded-reply": program([M], outputs=[(0, split({"reply": "ENCODING_RAW"}))]),
+        "sharded-default-reply": program([M], outputs=[(0, split({}))]),
         "one-name-twice": program([M], outputs=[(0, named("x")), (0, named("x"))]),
     },
     "BAD_NAME": {
@@ -184,6 +188,31 @@ def test_messages_give_the_operation_and_the_shapes(client):
 def test_an_incomplete_call(client, method, fields, reason):
     with refused(reason):
         client.call(method, **fields)
+
+
+@pytest.mark.parametrize("method", ["Add", "MatMul", "Reduce", "Execute"])
+def test_a_job_for_a_device_that_is_not_there(client, device_count, method):
+    for device in (device_count, 2**32 - 1):
+        fields = {
+            "Add": {"a": operand(M), "b": operand(M), "device": device},
+            "MatMul": {"a": operand(M), "b": operand(M.T), "device": device},
+            "Reduce": {"a": operand(M), "op": "REDUCE_OP_SUM", "device": device},
+            "Execute": {"program": program([M], device=device)},
+        }
+        with refused("BAD_DEVICE", str(device)):
+            client.call(method, **fields[method])
+    assert_serving(client)
+
+
+def test_an_upload_to_a_device_that_is_not_there(client, device_count):
+    for device in (device_count, 2**32 - 1):
+        with refused("BAD_DEVICE", str(device)):
+            client.resident(M, device=device)
+
+
+def test_an_upload_that_is_both_placed_and_sharded(client, lease):
+    with refused("BAD_REQUEST"):
+        client.send(header(leased(lease, 1), FLOAT32, device=0, shard=True), {"data": bytes(8)})
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 from command_line import CommandLine
+from placement import devices_of
 from programs import named
 from reference import REDUCTIONS, assert_product, assert_reduction, assert_same
 from samples import random_array, reduction_operand, seeded
@@ -108,10 +109,11 @@ def test_put_ls_and_rm(telemat, client):
         telemat.run("put", name, "a.npy")
     rows = [line.split("\t") for line in telemat.lines("ls")]
     assert [row[0] for row in rows] == ["w/1", "w/2", "x"]
-    for name, described, size, generation in rows:
+    for name, described, size, generation, devices in rows:
         assert described == "float32[2, 3]"
         assert size.split()[0] == "24"
         assert int(generation) == client.info(named(name)).generation
+        assert [int(devices)] == devices_of(client.info(named(name)))
     telemat.run("rm", "w/1")
     assert [line.split("\t")[0] for line in telemat.lines("ls", "w/")] == ["w/2"]
 
@@ -191,6 +193,8 @@ def test_no_server(dead_address, tmp_path, arguments):
         "reduce sum a.npy --axis first",
         "matmul a.npy a.npy --precision roughly",
         "matmul a.npy a.npy --out-dtype complex64",
+        "--device first add a.npy a.npy",
+        "--device -1 add a.npy a.npy",
         "put x",
         "rm",
     ],

@@ -20,8 +20,10 @@ STRIPES = 4
 
 
 @pytest.fixture
-def roomy_server(backend, start_server):
-    return start_server(devices=backend, device_memory="10GiB", max_job_time="600s")
+def roomy_server(backend, device_count, start_server):
+    """Several devices are each too small for these tensors, which are therefore sharded."""
+    memory = "10GiB" if device_count == 1 else "3GiB"
+    return start_server(devices=backend.devices, device_memory=memory, max_job_time="600s")
 
 
 def test_a_round_trip_of_5_gib(roomy_server, backend):
@@ -60,7 +62,7 @@ def test_a_round_trip_of_5_gib(roomy_server, backend):
         in_parallel(fetch, range(0, size_bytes, stripe_bytes))
         client.delete(ref)
         wait_for(client.memory, before)
-    if backend == "cuda":
+    if backend.kind == "cuda":
         assert max(resident_bytes) - resident_before < 256 * MIB
 
 
@@ -73,7 +75,7 @@ def test_a_round_trip_of_5_gib_by_the_command(roomy_server, backend, tmp_path):
     before = roomy_server.resident_bytes()
     for words in (["put", "x", sent], ["get", "x", "-o", received]):
         subprocess.run([COMMAND, "--server", roomy_server.address, *words], check=True, timeout=600)
-    if backend == "cuda":
+    if backend.kind == "cuda":
         assert roomy_server.resident_bytes("VmHWM") - before < 256 * MIB
     same = filecmp.cmp(sent, received, shallow=False)
     sent.unlink()

@@ -29,6 +29,7 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
         {"devices": "abacus"},
         {"devices": "cpu:0"},
         {"device_memory": "lots"},
+        {"peer_access": "maybe"},
         {"drain_timeout": "soon"},
         {"log_format": "xml"},
         {"log_level": "loud"},
@@ -121,7 +122,7 @@ def test_another_server_is_another_instance(client, lease, client_with):
 
 
 def test_json_logs(start_server, backend):
-    server = start_server(devices=backend, log_format="json", log_level="debug")
+    server = start_server(devices=backend.devices, log_format="json", log_level="debug")
     with server.connect() as client:
         client.put('a "quoted" \\ name', X)
         with refused("BAD_NAME"):
@@ -135,7 +136,7 @@ def test_json_logs(start_server, backend):
 
 def test_sigterm_finishes_accepted_jobs(start_server, backend):
     # The products keep a processor busy; a GPU is held up by compiling the kernels.
-    server = start_server(devices=backend, kernel_cache="off", drain_timeout="100s")
+    server = start_server(devices=backend.devices, kernel_cache="off", drain_timeout="100s")
     shift = np.roll(np.eye(512, dtype=np.float32), 1, axis=1)
     nodes = [matmul_node(i, 0) for i in range(60)] + [reduce_node("argmax", 60, axes=[1])]
     with server.connect() as client:
@@ -147,7 +148,7 @@ def test_sigterm_finishes_accepted_jobs(start_server, backend):
 
 def test_sigterm_does_not_wait_for_ever_on_idle_clients(start_server, backend):
     flags = {"drain_timeout": "500ms", "pending_timeout": "600s", "transfer_timeout": "600s"}
-    server = start_server(devices=backend, **flags)
+    server = start_server(devices=backend.devices, **flags)
     with server.connect() as client:
         lease, stream = client.open_lease(), OpenUpload(client)
         client.put("kept", X)
@@ -174,6 +175,6 @@ def test_no_library_thread_can_take_a_stop_signal(server):
 
 @pytest.mark.parametrize("attempt", range(3))
 def test_sigterm_while_kernels_compile(backend, start_server, attempt):
-    server = start_server(devices=backend, kernel_cache="off")
+    server = start_server(devices=backend.devices, kernel_cache="off")
     server.stop()
     assert "stopped" in server.log()

@@ -18,28 +18,30 @@ def sides(rows, columns, dtype):
     return [np.ones((rows, 1), dtype), np.zeros(columns, dtype)]
 
 
-def test_device_memory(client_with):
+def test_device_memory(client_with, device_count):
     client = client_with(device_memory="256MiB")
     assert {device.memory_limit_bytes for device in client.status().devices} == {256 * MIB}
     before, lease = client.memory(), client.open_lease()
     with refused("OUT_OF_MEMORY"):
-        client.send(header(leased(lease, 1), tensor_type("uint8", [257 * MIB])))
+        client.send(
+            header(leased(lease, 1), tensor_type("uint8", [(256 * device_count + 1) * MIB]))
+        )
     with refused("OUT_OF_MEMORY"):
-        client.add(*sides(16 * KIB, 16 * KIB, np.float32), leased(lease, 2))
+        client.add(*sides(16 * KIB * device_count, 16 * KIB, np.float32), leased(lease, 2))
     with refused("OUT_OF_MEMORY"):
         client.download(leased(lease, 2))
     wait_for(client.memory, before)
     assert_same(client.add(X, X), X + X)
 
 
-def test_jobs_that_do_not_fit_together_take_turns(client_with):
+def test_jobs_that_do_not_fit_together_take_turns(client_with, device_count):
     client = client_with(device_memory="128MiB")
     nodes = [add_node(0, 1), reduce_node("sum", 2)]
 
     def check(_):
         assert_same(client.evaluate(sides(2048, 3072, np.int64), nodes)[0], np.int64(2048 * 3072))
 
-    in_parallel(check, range(8))
+    in_parallel(check, range(8 * device_count), threads=8 * device_count)
 
 
 def test_message_size(client_with):

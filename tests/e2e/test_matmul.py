@@ -7,7 +7,9 @@ import pytest
 from reference import assert_product, assert_same
 from samples import (
     LENGTHS,
+    TRANSPOSES,
     broadcastable_to,
+    factors,
     pick,
     random_array,
     random_shape,
@@ -17,10 +19,6 @@ from samples import (
 from tensors import BFLOAT16, DTYPES, FLOATS, from_data
 from waiting import in_parallel
 
-TRANSPOSES = [
-    {"transpose_a": a, "transpose_b": b} for a, b in itertools.product((False, True), repeat=2)
-]
-
 
 def check_product(client, a, b, **options):
     """Checks a @ b, with each operand stored as `options` say. Returns the methods used."""
@@ -29,13 +27,6 @@ def check_product(client, a, b, **options):
     reply = client.matmul_reply(a, b, **options)
     assert_product(from_data(reply.result.data), a, b, **options)
     return list(reply.report.methods)
-
-
-def factors(rng, dtype, a_shape, b_shape):
-    if dtype == np.bool_:  # Sparse, or a long or-of-ands would always be true.
-        density = max(a_shape[-1], 2) ** -0.5
-        return rng.random(a_shape) < density, rng.random(b_shape) < density
-    return random_array(rng, dtype, a_shape), random_array(rng, dtype, b_shape)
 
 
 def test_random_shapes_batches_and_vectors(client):
@@ -92,7 +83,7 @@ def test_fractions_survive_a_tiled_product(client, backend):
         a, b = np.full((30, 40), 0.5, dtype), np.full((40, 20), 0.25, dtype)
         reply = client.matmul_reply(a, b)
         assert_same(from_data(reply.result.data), np.full((30, 20), 5, dtype))
-        assert backend != "cuda" or "tiled" in reply.report.methods
+        assert backend.kind != "cuda" or "tiled" in reply.report.methods
 
     in_parallel(check, FLOATS)
 
@@ -198,7 +189,7 @@ def test_the_report_names_the_method(client, backend, dtype, size, options, meth
     a, b = factors(seeded(dtype, size), dtype, (size, size), (size, size))
     methods = check_product(client, a, b, **options)
     assert len(methods) == len(set(methods))
-    if backend == "cuda":
+    if backend.kind == "cuda":
         assert {"cublaslt", "tiled"} & set(methods) == {method}
     else:
         assert "cublaslt" not in methods

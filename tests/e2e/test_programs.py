@@ -6,52 +6,16 @@ import numpy as np
 import pytest
 import reference
 from programs import add_node, leased, matmul_node, named, reduce_node, transpose_node
-from reference import PICKS, assert_product, assert_reduction, assert_same
-from samples import broadcastable_to, pick, random_array, random_axes, random_shape, seeded
+from random_programs import random_order, random_program
+from reference import assert_product, assert_reduction, assert_same
+from samples import broadcastable_to, random_array, random_axes, random_shape, seeded
 from tensors import DTYPES, FLOATS
 from waiting import in_parallel
 
 
-def random_order(rng, rank):
-    return [int(axis) for axis in rng.permutation(rank)]
-
-
-def exact_node(rng, values):
-    """A random node whose result has no rounding to argue about, and that result."""
-    while True:
-        i, j = len(values) - 1 - int(rng.integers(2)), int(rng.integers(len(values)))
-        a, b = values[i], values[j]
-        kind = pick(rng, ("add", "add", "add", "transpose", "reduce", "matmul", "matmul"))
-        try:
-            if kind == "add":
-                return add_node(i, j), reference.add(a, b)
-            if kind == "matmul" and reference.promote(a, b) not in FLOATS:
-                return matmul_node(i, j), reference.integer_product(a, b)
-        except ValueError:  # The shapes do not fit.
-            continue
-        if kind == "transpose":
-            order = random_order(rng, a.ndim)
-            return transpose_node(i, order), a.transpose(order)
-        op = pick(rng, (*PICKS, "sum", "sum_squares", "any"))
-        if kind == "reduce" and reference.is_exact(op, a.dtype):
-            options = {"axes": random_axes(rng, a.ndim)[:1], "keepdims": pick(rng, (False, True))}
-            return reduce_node(op, i, **options), reference.exact_reduction(op, a, **options)
-
-
 def test_random_programs(client):
     def check(seed):
-        rng = seeded("program", seed)
-        shape = (pick(rng, (2, 5, 17)),) * 3
-        dtypes = [pick(rng, DTYPES) for _ in range(2)]
-        inputs = [
-            random_array(rng, pick(rng, dtypes), broadcastable_to(rng, shape)) for _ in range(3)
-        ]
-        values, nodes = list(inputs), []
-        for _ in range(rng.integers(2, 9)):
-            node, value = exact_node(rng, values)
-            nodes.append(node)
-            values.append(value)
-        outputs = [len(values) - 1, *(i for i in range(len(values)) if rng.random() < 0.3)]
+        inputs, nodes, outputs, values = random_program(seeded("program", seed))
         for number, actual in zip(outputs, client.evaluate(inputs, nodes, outputs), strict=True):
             assert_same(actual, values[number])
 
@@ -183,17 +147,3 @@ def test_the_same_bits_alone_and_under_load(client):
         return tuple(result.data.raw for result in client.execute(inputs, nodes, [2, 3, 4, 5]))
 
     assert len({run(0), *in_parallel(run, range(16))}) == 1
-
-
-def test_jobs_on_several_logical_devices(start_server, backend):
-    server = start_server(devices={"cpu": "cpu:4", "cuda": "cuda:0,0,0,0"}[backend])
-    with server.connect() as client:
-        assert [device.index for device in client.status().devices] == [0, 1, 2, 3]
-        arrays = [random_array(seeded(i), "int32", (300, 301)) for i in range(5)]
-        refs = [client.resident(array) for array in arrays]
-
-        def check(pair):
-            i, j = pair
-            assert_same(client.add(refs[i], refs[j]), arrays[i] + arrays[j])
-
-        in_parallel(check, itertools.combinations(range(5), 2))

@@ -33,7 +33,7 @@ def check_ones(client, m, n, k, transpose_a=False, transpose_b=False):
 @pytest.mark.parametrize(("size", "k"), [(128, 32769), (64, 24584)])
 def test_the_shapes_known_to_go_wrong(client, backend, size, k):
     methods = check_ones(client, size, size, k)
-    assert backend != "cuda" or "cublaslt" in methods
+    assert backend.kind != "cuda" or "cublaslt" in methods
 
 
 @pytest.mark.parametrize(("transpose_a", "transpose_b"), TRANSPOSES)
@@ -43,6 +43,8 @@ def test_similar_shapes(client, backend, transpose_a, transpose_b):
         base + tail for base in (8192, 16384, 24576, 32768, 65536) for tail in (1, 2, 8, 24, 72)
     ]
     shapes = [(m, n, k) for m, n in sides for k in depths]
-    if backend == "cpu":  # The fault is cuBLASLt's, and the whole sweep is slow on a processor.
+    if (
+        backend.kind == "cpu"
+    ):  # The fault is cuBLASLt's, and the whole sweep is slow on a processor.
         shapes = shapes[:50:13]
     in_parallel(lambda shape: check_ones(client, *shape, transpose_a, transpose_b), shapes, 4)

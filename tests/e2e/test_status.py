@@ -1,5 +1,6 @@
 """Status over gRPC and HTTP, health checks and reflection."""
 
+import itertools
 import json
 import re
 
@@ -24,15 +25,20 @@ def test_the_server_describes_itself(client, backend):
     assert client.status().uptime_seconds >= status.uptime_seconds > 0
     assert status.devices
     for index, device in enumerate(status.devices):
-        assert (device.index, device.backend) == (index, backend)
+        assert (device.index, device.backend) == (index, backend.kind)
         assert device.name
         assert device.multiprocessors > 0
         assert device.memory_used_bytes < device.memory_limit_bytes <= device.memory_total_bytes
 
 
+def test_a_link_for_each_ordered_pair_of_devices(client, device_count):
+    pairs = [(link.source, link.destination) for link in client.status().links]
+    assert pairs == list(itertools.permutations(range(device_count), 2))
+
+
 def test_hardware_figures(client, backend):
     device = client.status().devices[0]
-    if backend == "cpu":
+    if backend.kind == "cpu":
         assert not device.HasField("temperature_celsius")
         assert not device.HasField("ecc_corrected_errors")
         assert device.compute_capability == ""
@@ -107,9 +113,11 @@ def test_http_status_mirrors_the_rpc(server, client):
     assert document["instance"] == reply.instance
     assert document["limits"] == dict(reply.status.limits)
     assert document["operations"] == list(reply.status.operations)
-    assert_mirrors(document, reply.status, {"devices", "limits", "operations"})
+    assert_mirrors(document, reply.status, {"devices", "links", "limits", "operations"})
     for entry, device in zip(document["devices"], reply.status.devices, strict=True):
         assert_mirrors(entry, device, ())
+    for entry, link in zip(document["links"], reply.status.links, strict=True):
+        assert_mirrors(entry, link, ())
 
 
 def test_grpc_health(client):

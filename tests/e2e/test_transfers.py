@@ -181,8 +181,8 @@ def test_a_stream_has_exactly_one_header(client, lease):
             client.send(*messages)
 
 
-def test_a_tensor_larger_than_the_device(client, lease):
-    size_bytes = max(device.memory_limit_bytes for device in client.status().devices) + 1
+def test_a_tensor_larger_than_the_node(client, lease):
+    size_bytes = sum(device.memory_limit_bytes for device in client.status().devices) + 1
     with refused("OUT_OF_MEMORY"):
         client.send(byte_header(leased(lease, 1), size_bytes))
 

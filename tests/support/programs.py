@@ -14,6 +14,11 @@ def named(name, **generation):
     return {"named": {"name": name, **generation}}
 
 
+def split(destination):
+    """A Destination whose result is sharded."""
+    return destination | {"shard": True}
+
+
 def expecting(ref, array):
     """`ref` with the type of `array`, as a job must give it for an id that is still pending."""
     return ref | {"type": type_of(array)}
@@ -55,7 +60,7 @@ def transpose_node(a, axes=()):
     return {"operands": [a], "transpose": {"axes": list(axes)}}
 
 
-def program(inputs, nodes=(), outputs=None):
+def program(inputs, nodes=(), outputs=None, device=None):
     """An output is a value's number or (number, Destination); by default, the last value."""
     if outputs is None:
         outputs = [len(inputs) + len(nodes) - 1]
@@ -64,4 +69,5 @@ def program(inputs, nodes=(), outputs=None):
         "inputs": [operand(value) for value in inputs],
         "nodes": list(nodes),
         "outputs": [{"value": value, "destination": place} for value, place in pairs],
+        "device": device,
     }

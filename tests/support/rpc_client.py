@@ -11,9 +11,9 @@ from tensors import MIB, from_bytes, from_data, type_of
 DEADLINE_SECONDS = 120
 
 
-def header(ref, described, partial=False):
-    """The first message of an upload."""
-    return {"header": {"tensor": ref["leased"], "type": described, "partial": partial}}
+def header(ref, described, partial=False, **placement):
+    """The first message of an upload. `placement` is `device` or `shard`."""
+    return {"header": {"tensor": ref["leased"], "type": described, "partial": partial, **placement}}
 
 
 def chunks(raw, start=0, stop=None, chunk_bytes=MIB):
@@ -23,6 +23,13 @@ def chunks(raw, start=0, stop=None, chunk_bytes=MIB):
         {"offset": offset, "data": raw[offset : min(offset + chunk_bytes, stop)]}
         for offset in range(start, stop, chunk_bytes)
     ]
+
+
+def _memory(status):
+    return (
+        sum(device.memory_used_bytes - device.replica_bytes for device in status.devices),
+        sum(device.pinned_used_bytes for device in status.devices),
+    )
 
 
 class OpenUpload:
@@ -98,11 +105,14 @@ class RpcClient:
         reply = self.call("Reduce", a=operand(a), op=reduce_op(op), options=options)
         return from_data(reply.result.data)
 
-    def execute(self, inputs, nodes=(), outputs=None):
-        return self.call("Execute", program=program(inputs, nodes, outputs)).results
+    def job(self, inputs, nodes=(), outputs=None, device=None):
+        return self.call("Execute", program=program(inputs, nodes, outputs, device))
 
-    def evaluate(self, inputs, nodes=(), outputs=None):
-        return [from_data(result.data) for result in self.execute(inputs, nodes, outputs)]
+    def execute(self, inputs, nodes=(), outputs=None, device=None):
+        return self.job(inputs, nodes, outputs, device).results
+
+    def evaluate(self, inputs, nodes=(), outputs=None, device=None):
+        return [from_data(result.data) for result in self.execute(inputs, nodes, outputs, device)]
 
     def put(self, name, value, **condition):
         """Names an inline array or a tensor on the server, and returns the generation."""
@@ -121,14 +131,17 @@ class RpcClient:
         """One whole upload stream."""
         return self.start_upload(messages).result()
 
-    def upload(self, ref, array):
-        reply = self.send(header(ref, type_of(array)), *chunks(array.tobytes()))
+    def upload(self, ref, array, **placement):
+        reply = self.send(header(ref, type_of(array), **placement), *chunks(array.tobytes()))
         assert (reply.complete, reply.received_bytes) == (True, array.nbytes)
         return ref
 
-    def resident(self, array):
+    def resident(self, array, **placement):
         """Uploads `array` under a lease of its own."""
-        return self.upload(leased(self.open_lease(), 1), array)
+        return self.upload(leased(self.open_lease(), 1), array, **placement)
+
+    def sharded(self, array):
+        return self.resident(array, shard=True)
 
     def received_bytes(self, ref):
         """How much of an upload has arrived, or None if it is not open yet."""
@@ -164,15 +177,27 @@ class RpcClient:
         return self.call("GetStatus").status
 
     def memory(self):
-        """The bytes in use on all devices: (device memory, pinned host memory)."""
-        devices = self.status().devices
-        return sum(d.memory_used_bytes for d in devices), sum(d.pinned_used_bytes for d in devices)
+        """The bytes in use on all devices: (device memory less replicas, pinned host memory)."""
+        return _memory(self.status())
+
+    def replica_bytes(self):
+        return [device.replica_bytes for device in self.status().devices]
+
+    def moved_bytes(self):
+        return {(link.source, link.destination): link.moved_bytes for link in self.status().links}
 
     def holdings(self):
-        """Everything that the server holds for its clients."""
+        """Everything that the server holds for its clients.
+
+        Replicas come and go as the server likes, so they count only once no tensor is left.
+        """
         status = self.status()
         counts = ("jobs", "leases", "leased_tensors", "named_tensors", "uploads")
-        return {name: getattr(status, name) for name in counts} | {"memory": self.memory()}
+        has_tensors = status.leased_tensors or status.named_tensors
+        return {name: getattr(status, name) for name in counts} | {
+            "memory": _memory(status),
+            "stray_replicas": 0 if has_tensors else sum(d.replica_bytes for d in status.devices),
+        }
 
     def release_everything(self):
         """Cancels this client's calls, closes its leases and deletes every name."""

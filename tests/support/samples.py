@@ -1,5 +1,6 @@
 """Seeded random shapes and values."""
 
+import itertools
 import math
 import zlib
 
@@ -7,6 +8,9 @@ import numpy as np
 from tensors import FLOATS
 
 LENGTHS = (1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 30, 33, 64, 67)
+TRANSPOSES = [
+    {"transpose_a": a, "transpose_b": b} for a, b in itertools.product((False, True), repeat=2)
+]
 
 
 def seeded(*key):
@@ -51,6 +55,13 @@ def random_array(rng, dtype, shape):
 def small_whole_numbers(rng, dtype, shape):
     """Values whose float sums are exact, so that one lost or repeated element shows."""
     return np.asarray(rng.integers(-3, 4, shape, np.int8)).astype(dtype)
+
+
+def factors(rng, dtype, a_shape, b_shape):
+    if dtype == np.bool_:  # Sparse, or a long or-of-ands would always be true.
+        density = max(a_shape[-1], 2) ** -0.5
+        return rng.random(a_shape) < density, rng.random(b_shape) < density
+    return random_array(rng, dtype, a_shape), random_array(rng, dtype, b_shape)
 
 
 def reduction_operand(rng, op, dtype, shape):
