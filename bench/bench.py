@@ -22,24 +22,26 @@ class Row:
 
     id: str
     benchmark: str
-    torch_baseline: str | None  # A function of torch_baselines; None for raw TCP.
+    baseline: str  # Another benchmark, or after "torch." a function of torch_baselines.
     unit: str
     scale: float
+    gpus: str | None = None  # The --devices of a server of its own.
 
 
 ROWS = [
-    Row("add", "add", "add", "TB/s", 1e12),
-    Row("reduce_worst", "reduce", "copy", "TB/s", 1e12),
-    Row("matmul_resident", "matmul", "matmul", "TFLOP/s", 1e12),
-    Row("upload", "transfer", None, "GB/s", 1e9),
+    Row("add", "add", "torch.add", "TB/s", 1e12),
+    Row("reduce_worst", "reduce", "torch.copy", "TB/s", 1e12),
+    Row("matmul_resident", "matmul", "torch.matmul", "TFLOP/s", 1e12),
+    Row("upload", "transfer", "raw_tcp", "GB/s", 1e9),
+    Row("sharded_matmul", "sharded", "unsharded", "TFLOP/s", 1e12, "cuda:0,0,0,0"),
 ]
 
 
 @contextlib.contextmanager
-def server(programs: Path) -> Iterator[str]:
+def server(programs: Path, *flags: str) -> Iterator[str]:
     """Runs a server on loopback, and gives its address."""
     command = [str(programs / "telemat-server"), "--listen", "127.0.0.1:0", "--http", "off"]
-    command += ["--log-format", "json", "--log-level", "info"]
+    command += ["--log-format", "json", "--log-level", "info", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr is not None
         try:
@@ -68,15 +70,30 @@ def measure(programs: Path, address: str, benchmark: str) -> Rates:
     return {name: float(rate) for name, rate in (line.split("\t") for line in lines)}
 
 
-def load_torch(on_gpu: bool) -> ModuleType | str:
+def load_torch() -> ModuleType | str:
     """The baselines' module, or why it cannot be used."""
-    if not on_gpu:
-        return "it needs a GPU"
     try:
         module = importlib.import_module("torch_baselines")
     except ImportError:
         return f"its baseline needs PyTorch, which {sys.executable} lacks"
     return module if module.usable() else "this PyTorch cannot use the GPU"
+
+
+def measure_row(programs: Path, address: str, row: Row, on_gpu: bool) -> tuple[Rates, Rates] | str:
+    """Our rates and the baseline's, or why the row is skipped."""
+    library, _, baseline = row.baseline.rpartition(".")
+    if (library or row.gpus) and not on_gpu:
+        return "it needs a GPU"
+    with contextlib.ExitStack() as stack:
+        if row.gpus:
+            address = stack.enter_context(server(programs, "--devices", row.gpus))
+        if not library:
+            baselines = measure(programs, address, baseline)
+        elif isinstance(torch := load_torch(), str):
+            return torch
+        else:
+            baselines = getattr(torch, baseline)()
+        return measure(programs, address, row.benchmark), baselines
 
 
 def judge(row: Row, ours: Rates, baselines: Rates, verbose: bool) -> dict[str, float]:
@@ -120,19 +137,14 @@ def main() -> None:
         device = json.loads(status)["devices"][0]
         print(f"{device['name']} ({device['backend']}), {os.cpu_count()} host cores")
         print(f"{'row':16}{'ours':>9}{'baseline':>10} {'':8}{'ratio':>6}  worst case", flush=True)
-        torch = load_torch(device["backend"] == "cuda")
         for row in ROWS:
             if arguments.rows and row.id not in arguments.rows:
                 continue
-            if row.torch_baseline is None:
-                baselines = measure(programs, address, "raw_tcp")
-            elif isinstance(torch, str):
-                print(f"{row.id:16}skipped: {torch}")
-                continue
+            rates = measure_row(programs, address, row, device["backend"] == "cuda")
+            if isinstance(rates, str):
+                print(f"{row.id:16}skipped: {rates}")
             else:
-                baselines = getattr(torch, row.torch_baseline)()
-            ours = measure(programs, address, row.benchmark)
-            figures[row.id] = judge(row, ours, baselines, arguments.verbose)
+                figures[row.id] = judge(row, *rates, arguments.verbose)
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
 

@@ -12,6 +12,8 @@ int main(int argc, char** argv) try {
       {"add", run_add},
       {"reduce", run_reduce},
       {"matmul", run_matmul},
+      {"sharded", run_sharded},
+      {"unsharded", run_unsharded},
       {"transfer", run_transfer},
       {"raw_tcp", [](Bench&) { run_raw_tcp(); }},
   };

@@ -14,17 +14,18 @@
 
 namespace telemat::bench {
 
-/// A client, and the device time of its last job.
+/// A client, and the report of its last job.
 struct Bench {
   Bench(const std::string& address, ClientOptions options)
-      : gpu(address, observed(std::move(options))) {}
+      : node(address, observed(std::move(options))) {}
 
-  double device_seconds = 0;
-  Client gpu;
+  JobReport last_job;
+  Client node;
+  Client gpu = node.on_device(0);
 
  private:
   ClientOptions observed(ClientOptions options) {
-    options.on_job = [this](const JobReport& job) { device_seconds = job.compute_seconds; };
+    options.on_job = [this](const JobReport& job) { last_job = job; };
     return options;
   }
 };
@@ -80,6 +81,8 @@ inline void require(bool right, const std::string& name) {
 void run_add(Bench& bench);
 void run_reduce(Bench& bench);
 void run_matmul(Bench& bench);
+void run_sharded(Bench& bench);
+void run_unsharded(Bench& bench);
 void run_transfer(Bench& bench);
 void run_raw_tcp();
 

@@ -3,16 +3,13 @@
 #include <cmath>
 #include <functional>
 
-#include "bench/measure.h"
+#include "bench/products.h"
 
 namespace telemat::bench {
 namespace {
 
 constexpr std::int64_t kSide = 16384;
 constexpr int kRepeats = 21;
-
-/// Products reach the power limit, and the clock takes this long to settle under it.
-constexpr double kSettleSeconds = 2;
 
 /// A job does the work on this many copies of the operands, so that the steps run back to back,
 /// as the baseline's do.
@@ -32,7 +29,7 @@ double device_seconds(Bench& bench, Tensor& result, Make make) {
     for (int copy = 0; copy < kCopies; ++copy) results[copy] = make(copy);
     bench.gpu.wait(results);
     result = results.back();
-    return bench.device_seconds / kCopies;
+    return bench.last_job.compute_seconds / kCopies;
   });
 }
 
@@ -105,22 +102,9 @@ void run_products(Bench& bench, const std::string& name, std::int64_t side, doub
       bench.gpu.wait(products);
     });
   };
-  for (double spent = 0; spent < kSettleSeconds;) spent += sample();
-  const double seconds = median_of(kRepeats, sample);
+  const double seconds = settled_median(sample);
   for (int i = 0; i < 10; ++i) {
-    const Array got = products[i].array();
-    for (std::int64_t at = i; at < side * side; at += side * side / 61) {
-      double exact = 0;
-      double magnitude = 0;
-      for (std::int64_t k = 0; k < side; ++k) {
-        const double term = static_cast<double>(hosts[i / 2][at / side * side + k]) *
-                            static_cast<double>(hosts[5 + i % 2][k * side + at % side]);
-        exact += term;
-        magnitude += std::abs(term);
-      }
-      const double rounding = sizeof(T) == 2 ? std::abs(exact) / 256 : 0;
-      require(std::abs(got.values<T>()[at] - exact) <= tolerance * magnitude + rounding, name);
-    }
+    require(is_product(products[i].array(), hosts[i / 2], hosts[5 + i % 2], i, tolerance), name);
   }
   report(name, 20 * std::pow(side, 3), seconds);
 }

@@ -35,6 +35,7 @@ inline constexpr Reason kBadAxis{kInvalidArgument, "BAD_AXIS"};
 inline constexpr Reason kBadDType{kInvalidArgument, "BAD_DTYPE"};
 inline constexpr Reason kBadValue{kInvalidArgument, "BAD_VALUE"};
 inline constexpr Reason kBadName{kInvalidArgument, "BAD_NAME"};
+inline constexpr Reason kBadDevice{kInvalidArgument, "BAD_DEVICE"};
 inline constexpr Reason kEmptyReduction{kInvalidArgument, "EMPTY_REDUCTION"};
 inline constexpr Reason kIdInUse{kInvalidArgument, "ID_IN_USE"};
 inline constexpr Reason kNameNotFound{kNotFound, "NAME_NOT_FOUND"};

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <variant>
 #include <vector>
@@ -36,6 +37,9 @@ struct Layout {
   DType dtype = DType::kFloat32;
   std::int64_t offset = 0;
   Shape strides{};
+  std::int64_t words = 1;  ///< An element is this many values of `dtype`: more only for a state.
+
+  std::int64_t element_bytes() const { return words * static_cast<std::int64_t>(size_of(dtype)); }
 };
 
 /// Writes the group's result for each element.
@@ -43,20 +47,44 @@ struct MapKernel {
   Group group;
 };
 
+/// Where the elements that one launch folds lie among all those of a reduction: in runs of
+/// neighbours, the first at `offset` and one every `period`.
+struct ReducePart {
+  std::int64_t offset = 0;
+  std::int64_t run = 1;
+  std::int64_t period = 1;
+};
+
+/// The int64 words in the state of a part of a reduction. Their meaning is the backend's.
+constexpr std::int64_t state_words(ReduceOp op) {
+  if (op == ReduceOp::kVar || op == ReduceOp::kStd) return 4;
+  return op == ReduceOp::kArgMin || op == ReduceOp::kArgMax ? 2 : 1;
+}
+
 /// Folds the group's result over all axes but the first `kept_axes`.
 struct ReduceKernel {
   Group group;
   ReduceOp op = ReduceOp::kSum;
   std::uint32_t ddof = 0;
   std::size_t kept_axes = 0;
+  std::optional<ReducePart> part{};  ///< If set, each output is a state, for a CombineKernel.
+};
+
+/// Merges the states of a reduction's parts in order, and finishes it. The shape is the outputs,
+/// then the parts.
+struct CombineKernel {
+  ReduceOp op = ReduceOp::kSum;
+  DType element = DType::kFloat32;  ///< What the parts folded.
+  double divisor = 1;               ///< All the elements of one output, less ddof.
 };
 
 /// Multiplies two inputs of one dtype. The shape is the batch axes, then m, n and k.
 struct ProductKernel {
   Precision precision = Precision::kFull;
+  bool accumulate = false;  ///< Adds the product to what the output holds.
 };
 
-using Kernel = std::variant<MapKernel, ReduceKernel, ProductKernel>;
+using Kernel = std::variant<MapKernel, ReduceKernel, CombineKernel, ProductKernel>;
 
 /// A kernel over an index space with no empty axis. A stride is 0 along an axis that its tensor
 /// lacks. The output of a map or a reduction is dense; a product's has dense rows.
@@ -77,7 +105,7 @@ struct LaunchBuffers {
 inline constexpr std::size_t kBufferAlignment = 256;
 
 inline std::int64_t offset_bytes(const Layout& layout) {
-  return layout.offset * static_cast<std::int64_t>(size_of(layout.dtype));
+  return layout.offset * layout.element_bytes();
 }
 
 /// One matrix of a product: its strides along its rows and columns, and along the batch axes.

@@ -60,18 +60,29 @@ using Destination = std::variant<Reply, LeasedId, NameWrite>;
 struct Output {
   std::size_t value = 0;
   Destination destination{};
+  bool shard = false;  ///< For one that is kept.
 };
 
 struct Program {
   std::vector<Input> inputs;
   std::vector<Node> nodes;
   std::vector<Output> outputs;
+  std::optional<std::uint32_t> device{};  ///< Where all of it must run.
+};
+
+/// Where a client wants an upload. With neither set, the server chooses.
+struct Placement {
+  std::optional<std::uint32_t> device{};
+  bool shard = false;
+
+  bool chosen() const { return device || shard; }
 };
 
 struct JobResult {
   struct Item {
     InlineTensor tensor;  ///< Has bytes only for a Reply.
     std::uint64_t generation = 0;
+    std::vector<Shard> shards{};  ///< Empty for a Reply.
   };
   std::vector<Item> items;  ///< One for each output.
   JobReport report;

@@ -6,7 +6,8 @@ namespace telemat {
 /// that the same program is always cut in the same places.
 struct Rates {
   double memory_bytes_per_second = 1e10;
-  double link_bytes_per_second = 1e10;
+  double link_bytes_per_second = 1e10;  ///< To or from the host.
+  double peer_bytes_per_second = 1e10;  ///< From another device.
   double float32_flops = 1e11;
   double float64_flops = 5e10;
   double half_flops = 1e11;  ///< tf32 is taken as half of this.

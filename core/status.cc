@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "core/error.h"
 #include "core/status_fields.h"
 
@@ -21,6 +22,12 @@ Json device_json(const DeviceStatus& source) {
   return json;
 }
 
+Json link_json(const PeerLink& source) {
+  Json json;
+  TELEMAT_LINK_FIELDS(TELEMAT_PUT)
+  return json;
+}
+
 template <class T>
 std::string reading(const std::optional<T>& value, const char* unit = "") {
   return value ? absl::StrFormat("%.0f%s", static_cast<double>(*value), unit) : "unknown";
@@ -31,6 +38,9 @@ std::string describe(const DeviceStatus& d) {
   absl::StrAppendFormat(&text, "  memory     %s used of %s; the hardware has %s\n",
                         format_bytes(d.memory_used_bytes), format_bytes(d.memory_limit_bytes),
                         format_bytes(d.memory_total_bytes));
+  if (d.replica_bytes > 0) {
+    absl::StrAppendFormat(&text, "  replicas   %s\n", format_bytes(d.replica_bytes));
+  }
   absl::StrAppendFormat(&text, "  jobs       %d queued, %d running, %d finished\n", d.queued_jobs,
                         d.running_jobs, d.finished_jobs);
   if (d.backend != "cuda") return text;
@@ -50,6 +60,33 @@ std::string describe(const DeviceStatus& d) {
   return text;
 }
 
+/// A matrix with a row for each source, and below it the reasons for going through the host.
+std::string describe(const std::vector<PeerLink>& links, std::size_t devices) {
+  std::map<std::pair<std::size_t, std::size_t>, std::string> cells;
+  std::map<std::string, std::vector<std::string>> pairs_by_note;
+  for (const PeerLink& link : links) {
+    cells[{link.source, link.destination}] =
+        absl::StrCat(link.direct ? "direct " : "host ", format_bytes(link.moved_bytes));
+    if (link.direct) continue;
+    pairs_by_note[link.note].push_back(absl::StrCat(link.source, " to ", link.destination));
+  }
+  std::string text = "links, with the bytes moved\n         ";
+  for (std::size_t to = 0; to < devices; ++to) {
+    absl::StrAppendFormat(&text, "%18s", absl::StrCat("to ", to));
+  }
+  for (std::size_t from = 0; from < devices; ++from) {
+    absl::StrAppendFormat(&text, "\n  from %-2d", from);
+    for (std::size_t to = 0; to < devices; ++to) {
+      absl::StrAppendFormat(&text, "%18s", from == to ? "-" : cells[{from, to}]);
+    }
+  }
+  for (const auto& [note, pairs] : pairs_by_note) {
+    absl::StrAppend(&text, "\n  ",
+                    pairs.size() == links.size() ? "all" : absl::StrJoin(pairs, ", "), ": ", note);
+  }
+  return text + "\n";
+}
+
 }  // namespace
 
 std::string to_json(const ServerStatus& status) {
@@ -59,6 +96,8 @@ std::string to_json(const ServerStatus& status) {
   TELEMAT_SERVER_FIELDS(TELEMAT_PUT)
   json["devices"] = Json::array();
   for (const DeviceStatus& device : source.devices) json["devices"].push_back(device_json(device));
+  json["links"] = Json::array();
+  for (const PeerLink& link : source.links) json["links"].push_back(link_json(link));
   TELEMAT_PUT(limits)
   TELEMAT_PUT(operations)
   return json.dump(2, ' ', false, Json::error_handler_t::replace);
@@ -73,6 +112,7 @@ std::string to_string(const ServerStatus& status) {
                         status.jobs, status.uploads, status.named_tensors, status.leased_tensors,
                         status.leases);
   for (const DeviceStatus& device : status.devices) text += describe(device);
+  if (!status.links.empty()) text += describe(status.links, status.devices.size());
   return text;
 }
 

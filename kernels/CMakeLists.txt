@@ -1,5 +1,5 @@
 telemat_library(cpu_kernels
-  SOURCES cpu/elements.cc cpu/interpreter.cc cpu/kernels.cc cpu/product.cc cpu/reduce.cc
+  SOURCES cpu/combine.cc cpu/elements.cc cpu/interpreter.cc cpu/kernels.cc cpu/product.cc cpu/reduce.cc
   PUBLIC telemat::core
   PRIVATE PkgConfig::OpenBLAS)
 if(NOT TELEMAT_SANITIZE)
@@ -7,7 +7,7 @@ if(NOT TELEMAT_SANITIZE)
 endif()
 
 if(TELEMAT_HAS_CUDA)
-  set(embedded arguments elements memory map reducers reduce product)
+  set(embedded arguments elements memory map reducers parts reduce combine product)
   list(TRANSFORM embedded REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/cuda/device/\\0.cuh")
   foreach(name cuda_fp16.h cuda_fp16.hpp cuda_bf16.h cuda_bf16.hpp)
     list(APPEND embedded ${CUDA_INCLUDE_DIR}/${name})

@@ -5,7 +5,7 @@
 programs=(telemat-server telemat telemat-demo)
 case ${1:-} in
 "") ;;
---tests) programs+=(telemat-bench telemat-unit-tests telemat-contract-tests telemat-client-tests) ;;
+--tests) programs+=(telemat-bench telemat-{unit,simulated,engine,contract,client}-tests) ;;
 *) fail "usage: ./run bundle [--tests]" ;;
 esac
 build "${programs[@]}"

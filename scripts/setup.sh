@@ -7,7 +7,7 @@ preset=${TELEMAT_PRESET:-release}
 build_dir=$root/build
 [ "$preset" = release ] || build_dir=$root/build-$preset
 cuda=${TELEMAT_CUDA:-auto}
-[ "$preset" != sanitize ] || cuda=off
+[ "$preset" = release ] || cuda=off
 conda=$(command -v micromamba || command -v mamba || command -v conda || :)
 route=${TELEMAT_SETUP:-$([ -n "$conda" ] && echo conda || echo apt)}
 prefix=""

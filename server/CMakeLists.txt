@@ -1,5 +1,7 @@
 telemat_library(plan
-  SOURCES plan/builder.cc plan/estimate.cc plan/lowering.cc plan/planner.cc plan/tiler.cc
+  SOURCES plan/builder.cc plan/division.cc plan/elementwise.cc plan/estimate.cc plan/lowering.cc
+          plan/movement.cc plan/outputs.cc plan/partials.cc plan/planner.cc plan/product.cc
+          plan/reduction.cc plan/spread.cc plan/tiler.cc plan/view.cc
   PUBLIC telemat::core)
 
 telemat_library(store SOURCES store/leases.cc store/names.cc PUBLIC telemat::core)
@@ -25,8 +27,10 @@ else()
 endif()
 
 telemat_library(scheduler
-  SOURCES scheduler/device_queue.cc scheduler/job.cc scheduler/range_set.cc scheduler/scheduler.cc
-          scheduler/staging.cc scheduler/transfers.cc scheduler/value.cc
+  SOURCES scheduler/allocator.cc scheduler/dispatch.cc scheduler/fleet.cc scheduler/job.cc
+          scheduler/job_memory.cc scheduler/job_queue.cc scheduler/links.cc scheduler/placement.cc
+          scheduler/range_set.cc scheduler/replicas.cc scheduler/scheduler.cc scheduler/staging.cc
+          scheduler/transfers.cc scheduler/value.cc
   PUBLIC telemat::plan telemat::device)
 
 telemat_library(engine

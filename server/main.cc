@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <map>
 
 #include "server/device/cpu/cpu_device.h"
 #include "server/device/cuda/cuda_backend.h"
@@ -60,6 +61,20 @@ StatusOr<Devices> open_devices(const Flags& flags, std::string& note) {
   return open_cpu_devices(flags.devices.count, flags.device_memory);
 }
 
+void log_devices(const ServerStatus& status) {
+  for (const DeviceStatus& device : status.devices) {
+    spdlog::info("device {} ({}): {}, {} to use", device.index, device.backend, device.name,
+                 format_bytes(device.memory_limit_bytes));
+  }
+  std::map<std::string, std::size_t> relayed;
+  for (const PeerLink& link : status.links) {
+    if (!link.direct) ++relayed[link.note];
+  }
+  for (const auto& [note, count] : relayed) {
+    spdlog::warn("{} of {} links go through host memory: {}", count, status.links.size(), note);
+  }
+}
+
 /// Only a new process can use a GPU after a fault, and nothing of the old one can be trusted to
 /// shut down.
 [[noreturn]] void restart(char** argv) {
@@ -83,17 +98,17 @@ Status serve(const Flags& flags, char** argv) {
   }
   if (flags.http) RETURN_IF_ERROR(flags.http->check(flags.allow_anonymous));
 
-  EngineOptions options{flags.limits, {}, [](const Status& fault) {
+  EngineOptions options{flags.limits,
+                        {},
+                        [](const Status& fault) {
                           spdlog::error("{}", std::string(fault.message()));
                           kill(getpid(), SIGTERM);
-                        }};
+                        },
+                        flags.peer_access};
   ASSIGN_OR_RETURN(Devices devices, open_devices(flags, options.note));
   ASSIGN_OR_RETURN(const auto engine, Engine::open(std::move(devices), std::move(options)));
   spdlog::info("telemat {}, instance {}", version(), engine->instance());
-  for (const DeviceStatus& device : engine->status().devices) {
-    spdlog::info("device {} ({}): {}, {} to use", device.index, device.backend, device.name,
-                 format_bytes(device.memory_limit_bytes));
-  }
+  log_devices(engine->status());
 
   ASSIGN_OR_RETURN(const auto rpc, rpc::RpcServer::start(*engine, addresses, flags.rpc_threads));
   for (std::size_t i = 0; i < addresses.size(); ++i) {

@@ -2,17 +2,33 @@ find_package(GTest CONFIG REQUIRED)
 
 set(backends telemat::engine telemat::cpu_device telemat::cuda_device)
 
+telemat_library(test_support
+  SOURCES support/plain.cc support/race_detector.cc support/random_programs.cc support/rig.cc
+          support/simulation.cc
+  PUBLIC telemat::scheduler GTest::gtest
+  PRIVATE telemat::cpu_kernels)
+
 telemat_program(telemat-unit-tests
-  SOURCES unit/caches_test.cc unit/engine_test.cc unit/frames_test.cc unit/half_test.cc
-          unit/plan_test.cc unit/range_set_test.cc unit/scheduler_test.cc
+  SOURCES unit/caches_test.cc unit/frames_test.cc unit/half_test.cc unit/plan_test.cc
+          unit/range_set_test.cc
   LIBRARIES ${backends} telemat::cpu_kernels telemat::wire GTest::gtest_main)
+
+telemat_program(telemat-simulated-tests
+  SOURCES simulated/placement_test.cc simulated/random_test.cc simulated/replicas_test.cc
+          simulated/same_bits_test.cc simulated/scenario.cc simulated/scheduler_test.cc
+          simulated/simulation_test.cc simulated/traffic_test.cc
+  LIBRARIES telemat::test_support GTest::gtest_main)
+
+telemat_program(telemat-engine-tests
+  SOURCES engine/concurrent_test.cc engine/engine_test.cc
+  LIBRARIES ${backends} telemat::test_support GTest::gtest_main)
 
 telemat_program(telemat-contract-tests
   SOURCES contract/device_test.cc contract/kernel_test.cc
   LIBRARIES ${backends} GTest::gtest_main)
 
 telemat_program(telemat-client-tests
-  SOURCES e2e/client_test.cc
+  SOURCES e2e/client_placement_test.cc e2e/client_test.cc
   LIBRARIES ${backends} telemat::rpc telemat::client GTest::gtest)
 
 target_compile_options(telemat-client-tests PRIVATE
@@ -23,8 +39,9 @@ if(TELEMAT_HAS_CUDA)
   target_sources(telemat-contract-tests PRIVATE contract/product_list_test.cc)
   target_link_libraries(telemat-unit-tests PRIVATE telemat::cuda_kernels)
   target_link_libraries(telemat-contract-tests PRIVATE telemat::cuda_kernels)
+  add_subdirectory(stand_in)
 endif()
 
-foreach(suite unit contract client)
+foreach(suite unit simulated engine contract client)
   add_test(NAME ${suite} COMMAND telemat-${suite}-tests)
 endforeach()

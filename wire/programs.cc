@@ -123,7 +123,9 @@ void encode(const Program& program, v1::Program& out) {
     v1::Output& message = *out.add_outputs();
     message.set_value(output.value);
     encode_destination(output.destination, *message.mutable_destination());
+    message.mutable_destination()->set_shard(output.shard);
   }
+  if (program.device) out.set_device(*program.device);
 }
 
 void encode(const JobReport& report, v1::JobReport& out) {
@@ -132,6 +134,8 @@ void encode(const JobReport& report, v1::JobReport& out) {
   out.set_transfer_seconds(report.transfer_seconds);
   out.set_compute_seconds(report.compute_seconds);
   for (const std::string& method : report.methods) out.add_methods(method);
+  out.mutable_devices()->Add(report.devices.begin(), report.devices.end());
+  out.set_peer_bytes(report.peer_bytes);
 }
 
 StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const void>& owner) {
@@ -146,6 +150,7 @@ StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const
         {std::move(operation), {node.operands().begin(), node.operands().end()}});
   }
   result.outputs = decode_outputs(program);
+  if (program.has_device()) result.device = program.device();
   return result;
 }
 
@@ -155,7 +160,8 @@ std::vector<Output> decode_outputs(const v1::Program& program, std::size_t most)
   std::vector<Output> outputs;
   for (const v1::Output& output : program.outputs()) {
     if (outputs.size() == most) break;
-    outputs.push_back({output.value(), decode_destination(output.destination(), numbers)});
+    outputs.push_back({output.value(), decode_destination(output.destination(), numbers),
+                       output.destination().shard()});
   }
   return outputs;
 }
@@ -165,7 +171,9 @@ JobReport decode(const v1::JobReport& report) {
           report.queue_seconds(),
           report.transfer_seconds(),
           report.compute_seconds(),
-          {report.methods().begin(), report.methods().end()}};
+          {report.methods().begin(), report.methods().end()},
+          {report.devices().begin(), report.devices().end()},
+          report.peer_bytes()};
 }
 
 Status check_known(const google::protobuf::Message& message) {

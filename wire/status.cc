@@ -22,6 +22,14 @@ DeviceStatus decode_device(const v1::DeviceStatus& from) {
   return to;
 }
 
+void encode_link(const PeerLink& from, v1::PeerLink& to){TELEMAT_LINK_FIELDS(TELEMAT_ENCODE)}
+
+PeerLink decode_link(const v1::PeerLink& from) {
+  PeerLink to;
+  TELEMAT_LINK_FIELDS(TELEMAT_DECODE)
+  return to;
+}
+
 }  // namespace
 
 void encode(const ServerStatus& status, v1::GetStatusResponse& out) {
@@ -30,6 +38,7 @@ void encode(const ServerStatus& status, v1::GetStatusResponse& out) {
   out.set_instance(from.instance);
   TELEMAT_SERVER_FIELDS(TELEMAT_ENCODE)
   for (const DeviceStatus& device : from.devices) encode_device(device, *to.add_devices());
+  for (const PeerLink& link : from.links) encode_link(link, *to.add_links());
   to.mutable_limits()->insert(from.limits.begin(), from.limits.end());
   for (const std::string& name : from.operations) to.add_operations(name);
 }
@@ -40,6 +49,7 @@ ServerStatus decode(const v1::GetStatusResponse& response) {
   to.instance = response.instance();
   TELEMAT_SERVER_FIELDS(TELEMAT_DECODE)
   for (const v1::DeviceStatus& device : from.devices()) to.devices.push_back(decode_device(device));
+  for (const v1::PeerLink& link : from.links()) to.links.push_back(decode_link(link));
   for (const auto& limit : from.limits()) to.limits.emplace(limit.first, limit.second);
   to.operations.assign(from.operations().begin(), from.operations().end());
   return to;

@@ -58,11 +58,21 @@ void encode(const TensorRef& ref, v1::TensorRef& out) {
   if (ref.type) encode(*ref.type, *out.mutable_type());
 }
 
+void encode(const std::vector<Shard>& shards, Shards& out) {
+  for (const Shard& shard : shards) {
+    v1::Shard& message = *out.Add();
+    message.set_device(shard.device);
+    message.set_first_row(shard.first_row);
+    message.set_rows(shard.rows);
+  }
+}
+
 void encode(const TensorInfo& info, v1::TensorInfo& out) {
   out.set_name(info.name);
   out.set_generation(info.generation);
   encode(info.type, *out.mutable_type());
   out.set_size_bytes(info.type.size_bytes());
+  encode(info.shards, *out.mutable_shards());
 }
 
 void encode(const InlineTensor& tensor, bool as_numbers, v1::TensorData& out) {
@@ -109,9 +119,17 @@ StatusOr<TensorRef> decode(const v1::TensorRef& ref) {
   return result;
 }
 
+std::vector<Shard> decode(const Shards& shards) {
+  std::vector<Shard> result;
+  for (const v1::Shard& shard : shards) {
+    result.push_back({shard.device(), shard.first_row(), shard.rows()});
+  }
+  return result;
+}
+
 StatusOr<TensorInfo> decode(const v1::TensorInfo& info) {
   ASSIGN_OR_RETURN(TensorType type, decode(info.type()));
-  return TensorInfo{info.name(), info.generation(), std::move(type)};
+  return TensorInfo{info.name(), info.generation(), std::move(type), decode(info.shards())};
 }
 
 bool has_numbers(const v1::TensorData& data) {

@@ -19,6 +19,7 @@ Examples:
 
 struct Arguments {
   std::string server = "127.0.0.1:50051";
+  std::optional<std::uint32_t> device;
   std::string a, b, name;
   std::optional<std::string> output;
   MatMulOptions product;
@@ -72,6 +73,10 @@ void describe_commands(CLI::App& app, Arguments& arguments) {
   app.add_option("--server", arguments.server, "The server's HOST:PORT")
       ->envname("TELEMAT_SERVER")
       ->capture_default_str();
+  app.add_option_function<std::uint32_t>(
+         "--device", [&](std::uint32_t index) { arguments.device = index; },
+         "Work on this device of the server; by default it chooses")
+      ->check(whole_number());
   add_binary(app, "add", "Add two tensors, with broadcasting", arguments);
 
   CLI::App& matmul = *add_binary(app, "matmul", "Take a matrix product", arguments).alias("mul");
@@ -97,12 +102,13 @@ void describe_commands(CLI::App& app, Arguments& arguments) {
          "--if-generation", [&](std::uint64_t number) { arguments.put.if_generation = number; },
          "Only if the name is at this generation; 0 means absent")
       ->check(whole_number());
+  put.add_flag("--shard", arguments.put.shard, "Split it by rows across the server's devices");
 
   CLI::App& get = *app.add_subcommand("get", "Fetch a named tensor");
   get.add_option("NAME", arguments.name, "The name")->required();
   add_output(get, arguments);
 
-  app.add_subcommand("ls", "List names, with type, size and generation")
+  app.add_subcommand("ls", "List names, with type, size, generation and devices")
       ->add_option("PREFIX", arguments.name, "Only names that start with this");
   app.add_subcommand("rm", "Delete a name")
       ->add_option("NAME", arguments.name, "The name")
@@ -111,8 +117,16 @@ void describe_commands(CLI::App& app, Arguments& arguments) {
       ->add_flag("--json", arguments.json, "As JSON");
 }
 
+std::string devices_of(const TensorInfo& info) {
+  std::string text;
+  for (const Shard& shard : info.shards)
+    absl::StrAppend(&text, text.empty() ? "" : ",", shard.device);
+  return text;
+}
+
 void run(const std::string& command, const Arguments& arguments) {
-  const Client client(arguments.server);
+  Client client(arguments.server);
+  if (arguments.device) client = client.on_device(*arguments.device);
   Operands operands(client);
   // Where only a name can be meant, the @ may be left out.
   const std::string name = arguments.name.substr(arguments.name.starts_with('@') ? 1 : 0);
@@ -130,7 +144,8 @@ void run(const std::string& command, const Arguments& arguments) {
   } else if (command == "ls") {
     for (const TensorInfo& info : client.list(name)) {
       std::cout << info.name << '\t' << to_string(info.type) << '\t'
-                << format_bytes(info.type.size_bytes()) << '\t' << info.generation << '\n';
+                << format_bytes(info.type.size_bytes()) << '\t' << info.generation << '\t'
+                << devices_of(info) << '\n';
     }
   } else if (command == "rm") {
     client.remove(name);

@@ -49,12 +49,12 @@ Tensor Operands::read_file(const std::string& path) {
 }
 
 void Operands::write(const Tensor& tensor, const std::optional<std::string>& word) const {
-  if (!word) return print(tensor.array(), std::cout);
+  if (!word) return print(client_.get(tensor)[0], std::cout);
   if (word->starts_with('@')) {
     client_.put(word->substr(1), tensor);
     return;
   }
-  Array array = tensor.array();
+  Array array = std::move(client_.get(tensor)[0]);
   if (array.dtype() == DType::kBFloat16) {
     std::cerr << "telemat: .npy has no bfloat16, so the same values are written as float32\n";
     array = widened(array);

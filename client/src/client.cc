@@ -27,6 +27,10 @@ void check_bytes(std::span<const std::byte> bytes, const TensorType& type) {
                        " bytes, but the span has ", bytes.size()));
 }
 
+Placement placement(std::optional<std::uint32_t> device, const UploadOptions& options) {
+  return {options.shard ? std::nullopt : device, options.shard};
+}
+
 /// protobuf cannot carry other text, and would fail with no word about the name.
 std::string checked_utf8(const std::string& name) {
   try {
@@ -50,16 +54,26 @@ TensorInfo describe(const detail::Connection& connection, const NamedId& id) {
 Client::Client(const std::string& address, ClientOptions options)
     : session_(std::make_shared<detail::Session>(address, std::move(options))) {}
 
-Tensor Client::upload_bytes(std::span<const std::byte> bytes, const TensorType& type) const {
-  check_bytes(bytes, type);
-  return Access::wrap(session_, value_or_raise(session_->upload(type, bytes)));
+Client Client::on_device(std::uint32_t device) const {
+  Client placed = *this;
+  placed.device_ = device;
+  return placed;
 }
 
-Tensor Client::borrow_bytes(std::span<const std::byte> bytes, const TensorType& type) const {
-  if (bytes.size() <= detail::kLargestInlineOperand) return upload_bytes(bytes, type);
+Tensor Client::upload_bytes(std::span<const std::byte> bytes, const TensorType& type,
+                            const UploadOptions& options) const {
   check_bytes(bytes, type);
   return Access::wrap(session_,
-                      std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, bytes}));
+                      value_or_raise(session_->upload(type, bytes, placement(device_, options))));
+}
+
+Tensor Client::borrow_bytes(std::span<const std::byte> bytes, const TensorType& type,
+                            const UploadOptions& options) const {
+  if (bytes.size() <= detail::kLargestInlineOperand) return upload_bytes(bytes, type, options);
+  check_bytes(bytes, type);
+  const auto vertex = std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, bytes});
+  vertex->placement = placement(device_, options);
+  return Access::wrap(session_, vertex);
 }
 
 Tensor Client::named(const std::string& name, std::optional<std::uint64_t> generation) const {
@@ -71,9 +85,10 @@ Tensor Client::named(const std::string& name, std::optional<std::uint64_t> gener
 TensorInfo Client::put(const std::string& name, const Tensor& tensor,
                        const PutOptions& options) const {
   const Target target{Access::vertex(tensor, *session_),
-                      NameWrite{checked_utf8(name), options.if_generation}};
+                      NameWrite{checked_utf8(name), options.if_generation}, options.shard};
   session_->await_name_readers();
-  return {name, value_or_raise(session_->run({&target, 1}, {})), tensor.type()};
+  detail::Written written = value_or_raise(session_->run({&target, 1}, device_, {}));
+  return {name, written.generation, tensor.type(), std::move(written.shards)};
 }
 
 TensorInfo Client::info(const std::string& name) const {
@@ -110,14 +125,14 @@ std::vector<Array> Client::get(std::span<const Tensor> tensors) const {
     targets.push_back(
         {Access::vertex(tensor, *session_), arrays.emplace_back(tensor.type()).bytes()});
   }
-  raise_if_error(session_->run(targets, {}).status());
+  raise_if_error(session_->run(targets, device_, {}).status());
   return arrays;
 }
 
 void Client::eval(std::span<const Tensor> tensors) const {
   std::vector<detail::VertexRef> vertices;
   for (const Tensor& tensor : tensors) vertices.push_back(Access::vertex(tensor, *session_));
-  raise_if_error(session_->eval(vertices));
+  raise_if_error(session_->eval(vertices, device_));
 }
 
 void Client::wait(std::span<const Tensor> tensors) const {
@@ -125,7 +140,7 @@ void Client::wait(std::span<const Tensor> tensors) const {
   for (const Tensor& tensor : tensors) {
     targets.push_back({Access::vertex(tensor, *session_), detail::Keep{}});
   }
-  raise_if_error(session_->run(targets, {}).status());
+  raise_if_error(session_->run(targets, device_, {}).status());
 }
 
 ServerStatus Client::status() const {

@@ -124,7 +124,8 @@ std::size_t Connection::stripes_for(std::size_t size_bytes) const {
 }
 
 Status Connection::upload(const LeasedId& id, const TensorType& type,
-                          std::span<const std::byte> bytes, const std::stop_token& stop) const {
+                          std::span<const std::byte> bytes, const Placement& placement,
+                          const std::stop_token& stop) const {
   const std::size_t stripes = stripes_for(bytes.size());
   // Stripes take the next chunk as they become free, so the rows arrive roughly in order.
   std::atomic<std::size_t> next = 0;
@@ -137,6 +138,8 @@ Status Connection::upload(const LeasedId& id, const TensorType& type,
     wire::encode(id, *head.mutable_header()->mutable_tensor());
     wire::encode(type, *head.mutable_header()->mutable_type());
     head.mutable_header()->set_partial(stripes > 1);
+    head.mutable_header()->set_shard(placement.shard);
+    if (placement.device) head.mutable_header()->set_device(*placement.device);
     bool open = true;
     for (wire::ChunkPace pace(chunk_bytes_); open; head.Clear()) {
       const std::size_t offset = next.fetch_add(pace.size());

@@ -42,7 +42,7 @@ class Connection {
 
   /// gRPC has let go of `bytes` when this returns.
   Status upload(const LeasedId& id, const TensorType& type, std::span<const std::byte> bytes,
-                const std::stop_token& stop) const;
+                const Placement& placement, const std::stop_token& stop) const;
 
   /// `out` has the tensor's size.
   Status download(const LeasedId& id, std::span<std::byte> out, const std::stop_token& stop) const;

@@ -33,6 +33,7 @@ struct Vertex {
   ~Vertex();
 
   const ValueType type;
+  Placement placement;     ///< For borrowed elements. Set before the vertex is shared.
   Source source;           ///< Guarded by the session's lock.
   std::size_t unsent = 0;  ///< At least the recorded operations that it needs. Guarded likewise.
   std::atomic<bool> has_handle = false;

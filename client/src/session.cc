@@ -75,8 +75,9 @@ Status Session::with_lease(const std::stop_token& stop,
   return attempt(held);
 }
 
-StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std::byte> bytes) {
-  if (bytes.size() <= kLargestInlineOperand) {
+StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std::byte> bytes,
+                                    const Placement& placement) {
+  if (bytes.size() <= kLargestInlineOperand && !placement.chosen()) {
     const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
     return std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, *copy, copy});
   }
@@ -84,7 +85,7 @@ StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std:
   RETURN_IF_ERROR(with_lease({}, [&](const std::shared_ptr<Lease>& held) {
     if (!held->releases().empty()) RETURN_IF_ERROR(held->renew({}));
     remote = std::make_shared<Remote>(held);
-    return connection_->upload(remote->id, type, bytes, {});
+    return connection_->upload(remote->id, type, bytes, placement, {});
   }));
   return std::make_shared<Vertex>(ValueType{type}, std::move(remote));
 }
@@ -108,13 +109,13 @@ StatusOr<VertexRef> Session::record(Operation operation, std::vector<VertexRef> 
     });
     if (vertex->unsent < kLongRecording) return vertex;
   }
-  RETURN_IF_ERROR(eval({vertex}));
+  RETURN_IF_ERROR(eval({vertex}, std::nullopt));
   return vertex;
 }
 
-StatusOr<std::uint64_t> Session::execute(const Shipment& shipment, Lease& lease,
-                                         const std::stop_token& stop) const {
-  if (shipment.program.outputs.empty()) return 0;
+StatusOr<Written> Session::execute(const Shipment& shipment, Lease& lease,
+                                   const std::stop_token& stop) const {
+  if (shipment.program.outputs.empty()) return Written{};
   const std::vector<LeasedId> released = lease.releases();
   v1::ExecuteRequest request;
   wire::encode(shipment.program, *request.mutable_program());
@@ -127,24 +128,27 @@ StatusOr<std::uint64_t> Session::execute(const Shipment& shipment, Lease& lease,
     return error(reason::kInternalError, "the reply does not fit the job");
   };
   if (response.results_size() != std::ssize(shipment.replies)) return mismatch();
-  std::uint64_t generation = 0;
+  Written written;
   for (int i = 0; i < response.results_size(); ++i) {
     const std::string& raw = response.results(i).data().raw();
     const std::span<std::byte> out = shipment.replies[i];
     if (raw.size() != out.size()) return mismatch();
     if (!out.empty()) std::memcpy(out.data(), raw.data(), out.size());
-    generation = std::max<std::uint64_t>(generation, response.results(i).generation());
+    if (const v1::Result& result = response.results(i); result.generation() != 0) {
+      written = {result.generation(), wire::decode(result.shards())};
+    }
   }
   if (options_.on_job) options_.on_job(wire::decode(response.report()));
-  return generation;
+  return written;
 }
 
-StatusOr<std::uint64_t> Session::deliver(const Shipment& shipment, Lease& lease,
-                                         const std::stop_token& stop) const {
+StatusOr<Written> Session::deliver(const Shipment& shipment, Lease& lease,
+                                   const std::stop_token& stop) const {
   RETURN_IF_ERROR(earlier_failure(shipment.used, false));
   if (!shipment.uploads.empty() && !lease.releases().empty()) RETURN_IF_ERROR(lease.renew(stop));
   const auto send = [&](const Shipment::Upload& upload, const std::stop_token& token) {
-    return connection_->upload(upload.remote->id, upload.tensor.type, upload.tensor.bytes, token);
+    return connection_->upload(upload.remote->id, upload.tensor.type, upload.tensor.bytes,
+                               upload.placement, token);
   };
   // The job goes alongside the last uploads, and starts on their rows as they arrive. It must not
   // go sooner, since the server waits only so long for an upload to open.
@@ -152,24 +156,25 @@ StatusOr<std::uint64_t> Session::deliver(const Shipment& shipment, Lease& lease,
   for (; uploads.size() > kMostUploadsAtOnce; uploads = uploads.subspan(1)) {
     RETURN_IF_ERROR(send(uploads.front(), stop));
   }
-  StatusOr<std::uint64_t> generation;
+  StatusOr<Written> written;
   RETURN_IF_ERROR(run_together(1 + uploads.size(), stop, [&](std::size_t part, const auto& token) {
     if (part > 0) return send(uploads[part - 1], token);
-    generation = execute(shipment, lease, token);
-    return Status(generation.status());
+    written = execute(shipment, lease, token);
+    return Status(written.status());
   }));
-  return generation;
+  return written;
 }
 
-StatusOr<std::uint64_t> Session::run(std::span<const Target> targets, const std::stop_token& stop) {
-  std::uint64_t generation = 0;
+StatusOr<Written> Session::run(std::span<const Target> targets, DeviceChoice device,
+                               const std::stop_token& stop) {
+  Written written;
   Shipment shipment;
   RETURN_IF_ERROR(with_lease(stop, [&](const std::shared_ptr<Lease>& held) -> Status {
     std::unique_lock lock(mutex_);
-    Shipment packed = pack(targets, held);
+    Shipment packed = pack(targets, device, held);
     lock.unlock();
     shipment = std::move(packed);
-    ASSIGN_OR_RETURN(generation, deliver(shipment, *held, stop));
+    ASSIGN_OR_RETURN(written, deliver(shipment, *held, stop));
     lock.lock();
     settle(shipment);
     return OkStatus();
@@ -179,7 +184,7 @@ StatusOr<std::uint64_t> Session::run(std::span<const Target> targets, const std:
   }
   RETURN_IF_ERROR(earlier_failure(shipment.used, true));
   std::ranges::for_each(targets, normalize_bools);
-  return generation;
+  return written;
 }
 
 void Session::await_name_readers() {
@@ -189,18 +194,18 @@ void Session::await_name_readers() {
   for (const auto& reader : readers) reader.wait();
 }
 
-Status Session::eval(const std::vector<VertexRef>& vertices) {
+Status Session::eval(const std::vector<VertexRef>& vertices, DeviceChoice device) {
   std::vector<Target> targets;
   targets.reserve(vertices.size());
   for (const VertexRef& vertex : vertices) targets.push_back({vertex, Keep{}});
   ASSIGN_OR_RETURN(std::shared_ptr<Lease> held, lease({}));
 
   std::unique_lock lock(mutex_);
-  Shipment shipment = pack(targets, held);
+  Shipment shipment = pack(targets, device, held);
   if (!shipment.uploads.empty()) {
     // The caller's memory must not be read after this returns.
     lock.unlock();
-    return run(targets, {}).status();
+    return run(targets, device, {}).status();
   }
   if (shipment.program.outputs.empty()) return OkStatus();
   RETURN_IF_ERROR(earlier_failure(shipment.used, false));

@@ -9,6 +9,12 @@
 
 namespace telemat::detail {
 
+/// What a job stored under a name, if anything.
+struct Written {
+  std::uint64_t generation = 0;
+  std::vector<Shard> shards{};
+};
+
 /// What a Client and its tensors share. Thread-safe. No lock is held while a job runs.
 class Session {
  public:
@@ -16,17 +22,19 @@ class Session {
 
   const Connection& connection() const { return *connection_; }
 
-  StatusOr<VertexRef> upload(const TensorType& type, std::span<const std::byte> bytes);
+  StatusOr<VertexRef> upload(const TensorType& type, std::span<const std::byte> bytes,
+                             const Placement& placement);
 
   /// Checks and records an operation. If the recording has grown long, sends it.
   StatusOr<VertexRef> record(Operation operation, std::vector<VertexRef> operands);
 
-  /// Runs one job for all the targets and waits. Gives the generation of the name written, if any.
+  /// Runs one job for all the targets and waits.
   /// After a failure the recording is as it was, and can be sent again.
-  StatusOr<std::uint64_t> run(std::span<const Target> targets, const std::stop_token& stop);
+  StatusOr<Written> run(std::span<const Target> targets, DeviceChoice device,
+                        const std::stop_token& stop);
 
   /// Sends a job that keeps `vertices`, without waiting for it.
-  Status eval(const std::vector<VertexRef>& vertices);
+  Status eval(const std::vector<VertexRef>& vertices, DeviceChoice device);
 
   /// Waits for the unanswered jobs that read a name, so that a later write cannot overtake them.
   void await_name_readers();
@@ -36,10 +44,10 @@ class Session {
   /// Calls `attempt`, and once more under a new lease if the present one turns out to be gone.
   Status with_lease(const std::stop_token& stop,
                     const std::function<Status(const std::shared_ptr<Lease>&)>& attempt);
-  StatusOr<std::uint64_t> execute(const Shipment& shipment, Lease& lease,
-                                  const std::stop_token& stop) const;
-  StatusOr<std::uint64_t> deliver(const Shipment& shipment, Lease& lease,
-                                  const std::stop_token& stop) const;
+  StatusOr<Written> execute(const Shipment& shipment, Lease& lease,
+                            const std::stop_token& stop) const;
+  StatusOr<Written> deliver(const Shipment& shipment, Lease& lease,
+                            const std::stop_token& stop) const;
 
   const ClientOptions options_;
   const std::shared_ptr<const Connection> connection_;

@@ -12,7 +12,9 @@ std::size_t size_of(const Vertex& vertex) { return vertex.type.tensor.size_bytes
 
 class Packer {
  public:
-  explicit Packer(std::shared_ptr<Lease> lease) : lease_(std::move(lease)) {}
+  Packer(std::shared_ptr<Lease> lease, DeviceChoice device) : lease_(std::move(lease)) {
+    shipment_.program.device = device;
+  }
 
   /// Whether the target needs no job, in which case it has been dealt with.
   bool take_directly(const Target& target) {
@@ -54,7 +56,16 @@ class Packer {
 
   void add_target(const Target& target) {
     if (const auto* write = std::get_if<NameWrite>(&target.want)) {
-      return output(*target.vertex, *write);
+      output(*target.vertex, *write);
+      shipment_.program.outputs.back().shard = target.shard;
+      // The rows go straight to their devices, and not through one of them.
+      for (Shipment::Upload& upload : shipment_.uploads) {
+        if (target.shard && !target.vertex->placement.chosen() &&
+            upload.vertex == target.vertex.get()) {
+          upload.placement = {.shard = true};
+        }
+      }
+      return;
     }
     const auto* out = std::get_if<std::span<std::byte>>(&target.want);
     if (out == nullptr) {
@@ -85,7 +96,10 @@ class Packer {
         return *tensor;
       }
       remote = std::make_shared<Remote>(lease_);
-      shipment_.uploads.push_back({remote, *tensor});
+      shipment_.uploads.push_back(
+          {remote, *tensor,
+           vertex->placement.chosen() ? vertex->placement : Placement{shipment_.program.device},
+           vertex.get()});
       shipment_.kept.emplace_back(vertex, remote);
     } else {
       remote = shipment_.used.emplace_back(std::get<RemoteRef>(vertex->source));
@@ -121,8 +135,9 @@ class Packer {
 
 }  // namespace
 
-Shipment pack(std::span<const Target> targets, const std::shared_ptr<Lease>& lease) {
-  Packer packer(lease);
+Shipment pack(std::span<const Target> targets, DeviceChoice device,
+              const std::shared_ptr<Lease>& lease) {
+  Packer packer(lease, device);
   std::vector<const Target*> computed;
   std::vector<VertexRef> roots;
   for (const Target& target : targets) {

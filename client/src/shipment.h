@@ -12,18 +12,23 @@ namespace telemat::detail {
 /// An operand up to this size rides inline with its job.
 inline constexpr std::size_t kLargestInlineOperand = std::size_t{64} << 10;
 
+using DeviceChoice = std::optional<std::uint32_t>;
+
 struct Keep {};
 
 /// A value, and what is wanted of it: its bytes there, a place on the server, or a name.
 struct Target {
   VertexRef vertex;
   std::variant<std::span<std::byte>, Keep, NameWrite> want;
+  bool shard = false;  ///< For a name.
 };
 
 struct Shipment {
   struct Upload {
     RemoteRef remote;
     InlineTensor tensor;
+    Placement placement;
+    const Vertex* vertex;
   };
   struct Download {
     RemoteRef remote;
@@ -39,6 +44,7 @@ struct Shipment {
 };
 
 /// Needs the session's lock. It changes no vertex.
-Shipment pack(std::span<const Target> targets, const std::shared_ptr<Lease>& lease);
+Shipment pack(std::span<const Target> targets, DeviceChoice device,
+              const std::shared_ptr<Lease>& lease);
 
 }  // namespace telemat::detail

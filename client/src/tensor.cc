@@ -78,7 +78,7 @@ Array Tensor::array() const {
 void Tensor::read(std::span<std::byte> out, const std::stop_token& stop) const {
   const detail::Handle& handle = Access::handle(*this);
   const detail::Target target{handle.vertex, out};
-  detail::raise_if_error(handle.session->run({&target, 1}, stop).status());
+  detail::raise_if_error(handle.session->run({&target, 1}, std::nullopt, stop).status());
 }
 
 }  // namespace telemat

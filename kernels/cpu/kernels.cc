@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/shape.h"
+#include "kernels/cpu/combine.h"
 #include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/reduce.h"
@@ -26,6 +27,7 @@ void run_map(const Launch& launch, const Group& group, const LaunchBuffers& buff
 
 std::size_t scratch_bytes(const Launch& launch) {
   return std::visit(Overloaded{[&](const ProductKernel&) { return product_scratch_bytes(launch); },
+                               [](const CombineKernel&) { return std::size_t{0}; },
                                [](const auto& k) { return Interpreter::scratch_bytes(k.group); }},
                     launch.kernel);
 }
@@ -34,15 +36,18 @@ const char* method(const Launch& launch) {
   return std::visit(
       Overloaded{[](const MapKernel&) { return "map"; },
                  [](const ReduceKernel&) { return "reduce"; },
+                 [](const CombineKernel&) { return "reduce"; },
                  [&](const ProductKernel&) { return uses_blas(launch) ? "blas" : "tiled"; }},
       launch.kernel);
 }
 
 void run(const Launch& launch, const LaunchBuffers& buffers) {
-  std::visit(Overloaded{[&](const MapKernel& map) { run_map(launch, map.group, buffers); },
-                        [&](const ReduceKernel& reduce) { run_reduce(launch, reduce, buffers); },
-                        [&](const ProductKernel&) { run_product(launch, buffers); }},
-             launch.kernel);
+  std::visit(
+      Overloaded{[&](const MapKernel& map) { run_map(launch, map.group, buffers); },
+                 [&](const ReduceKernel& reduce) { run_reduce(launch, reduce, buffers); },
+                 [&](const CombineKernel& combine) { run_combine(launch, combine, buffers); },
+                 [&](const ProductKernel&) { run_product(launch, buffers); }},
+      launch.kernel);
 }
 
 }  // namespace telemat::cpu

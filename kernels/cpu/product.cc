@@ -19,6 +19,8 @@ struct Matrices {
   std::byte* c;
 };
 
+bool accumulates(const Launch& launch) { return std::get<ProductKernel>(launch.kernel).accumulate; }
+
 /// c = a b + beta c, for float or double.
 template <class T>
 void gemm(std::int64_t m, std::int64_t n, std::int64_t k, const T* a, BlasLayout a_layout,
@@ -74,11 +76,12 @@ void multiply_packed(const Launch& launch, const Product& p, Matrices at, std::b
   T* const a = reinterpret_cast<T*>(scratch);
   T* const b = a + std::min(p.m, kTile) * std::min(p.k, kTile);
   T* const c = b + std::min(p.k, kTile) * std::min(p.n, kTile);
-  const auto pack = [&](const std::byte* from, const MatrixLayout& layout, std::int64_t row,
-                        std::int64_t column, std::int64_t rows, std::int64_t columns, T* to) {
+  const auto pack = [](DType dtype, const std::byte* from, const MatrixLayout& layout,
+                       std::int64_t row, std::int64_t column, std::int64_t rows,
+                       std::int64_t columns, T* to) {
     for (std::int64_t i = 0; i < rows; ++i) {
       const std::int64_t offset = (row + i) * layout.row_stride + column * layout.column_stride;
-      convert(in, from + offset * size_of(in), layout.column_stride, dtype_of<T>,
+      convert(dtype, from + offset * size_of(dtype), layout.column_stride, dtype_of<T>,
               reinterpret_cast<std::byte*>(to + i * columns), columns);
     }
   };
@@ -87,11 +90,15 @@ void multiply_packed(const Launch& launch, const Product& p, Matrices at, std::b
     for (std::int64_t column = 0; column < p.n; column += kTile) {
       const std::int64_t m = std::min(kTile, p.m - row);
       const std::int64_t n = std::min(kTile, p.n - column);
-      std::fill_n(c, m * n, T{});
+      if (accumulates(launch)) {
+        pack(out, at.c, p.c, row, column, m, n, c);
+      } else {
+        std::fill_n(c, m * n, T{});
+      }
       for (std::int64_t inner = 0; inner < p.k; inner += kTile) {
         const std::int64_t k = std::min(kTile, p.k - inner);
-        pack(at.a, p.a, row, inner, m, k, a);
-        pack(at.b, p.b, inner, column, k, n, b);
+        pack(in, at.a, p.a, row, inner, m, k, a);
+        pack(in, at.b, p.b, inner, column, k, n, b);
         if constexpr (std::is_floating_point_v<T>) {
           if (blas) gemm<T>(m, n, k, a, {false, k}, b, {false, n}, 1, c, n);
         }
@@ -112,7 +119,7 @@ void multiply(const Launch& launch, const Product& p, Matrices at, std::byte* sc
   if constexpr (std::is_floating_point_v<T>) {
     if (const auto layouts = in_place(launch, p)) {
       return gemm<T>(p.m, p.n, p.k, reinterpret_cast<const T*>(at.a), layouts->first,
-                     reinterpret_cast<const T*>(at.b), layouts->second, 0,
+                     reinterpret_cast<const T*>(at.b), layouts->second, accumulates(launch) ? 1 : 0,
                      reinterpret_cast<T*>(at.c), p.c.row_stride);
     }
   }

@@ -2,21 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <cstring>
 #include <functional>
 #include <numeric>
 
-#include "kernels/cpu/elements.h"
 #include "kernels/cpu/interpreter.h"
+#include "kernels/cpu/states.h"
 
 namespace telemat::cpu {
 namespace {
 
-constexpr std::int64_t kWidth = 256;   // Outputs computed together.
 constexpr std::int64_t kLeafRun = 16;  // Elements merged in sequence at a leaf of the tree.
-
-template <class T>
-using Row = std::array<T, kWidth>;
 
 /// Folds the reduced axes for one run of outputs. `lift(x, index, output)` makes a state of one
 /// element, and `merge(a, b)` joins the states of two neighbouring ranges.
@@ -108,74 +104,79 @@ class Folder {
   std::int64_t first_ = 0, width_ = 0;
 };
 
-template <class T>
-struct Found {
-  T value;
-  std::int64_t index;
-};
-
 /// The first extreme element, where NaN is more extreme than any number.
 template <class T, class Better>
 Row<Found<T>> search(Folder& folder, Better better) {
-  return folder.fold<T>([](T x, std::int64_t index, auto) { return Found<T>{x, index}; },
-                        [=](const Found<T>& a, const Found<T>& b) {
-                          if (std::isnan(a.value)) return a;
-                          return std::isnan(b.value) || better(b.value, a.value) ? b : a;
-                        });
+  return folder.fold<T>(
+      [](T x, std::int64_t index, auto) { return Found<T>{x, index}; },
+      [=](const Found<T>& a, const Found<T>& b) { return beats(b, a, better) ? b : a; });
 }
 
-Row<double> moments(Folder& folder, const ReduceKernel& kernel) {
-  Row<double> mean = folder.fold<double>([](double x, auto, auto) { return x; }, std::plus<>{});
-  for (double& sum : mean) sum /= static_cast<double>(folder.length());
-  if (kernel.op == ReduceOp::kMean) return mean;
-  Row<double> spread = folder.fold<double>(
-      [&](double x, auto, std::int64_t i) { return (x - mean[i]) * (x - mean[i]); }, std::plus<>{});
-  const auto divisor =
-      static_cast<double>(std::max<std::int64_t>(folder.length() - kernel.ddof, 0));
-  for (double& x : spread) x = kernel.op == ReduceOp::kStd ? std::sqrt(x / divisor) : x / divisor;
-  return spread;
+/// Two passes: one for the mean, and one for the deviations from it.
+Row<Moments> moments(Folder& folder) {
+  const auto count = static_cast<double>(folder.length());
+  Row<double> centres = folder.fold<double>([](double x, auto, auto) { return x; }, std::plus<>{});
+  for (double& sum : centres) sum /= count;
+  using Sums = std::array<double, 2>;
+  const Row<Sums> sums = folder.fold<double>(
+      [&](double x, auto, std::int64_t i) {
+        const double deviation = x - centres[i];
+        return Sums{deviation, deviation * deviation};
+      },
+      [](const Sums& a, const Sums& b) { return Sums{a[0] + b[0], a[1] + b[1]}; });
+  Row<Moments> states;
+  for (std::int64_t i = 0; i < kWidth; ++i) {
+    states[i] = Moments::about(centres[i], sums[i][0], sums[i][1], count);
+  }
+  return states;
 }
 
-/// T is double or int64. `emit` takes a row of double, int64 or bool.
+/// Calls `emit` with a row of the states that states.h gives for `op`.
 template <class T, class Emit>
-void reduce_run(Folder& folder, const ReduceKernel& kernel, Emit emit) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
-  const auto same = [](T x, auto, auto) { return static_cast<Wrapping>(x); };
-  const auto square = [](T x, auto, auto) { return static_cast<Wrapping>(x) * x; };
-  const auto nonzero = [](T x, auto, auto) { return x != 0; };
-  const auto emit_each = [&](const auto& states, auto project) {
-    Row<decltype(project(states[0]))> row;
-    std::ranges::transform(states, row.begin(), project);
-    emit(row);
+void fold_states(Folder& folder, ReduceOp op, Emit emit) {
+  const auto same = [](T x, auto, auto) { return static_cast<Total<T>>(x); };
+  const auto square = [](T x, auto, auto) { return static_cast<Total<T>>(x) * x; };
+  const auto nonzero = [](T x, auto, auto) { return static_cast<Total<T>>(x != 0); };
+  const auto emit_values = [&](const Row<Found<T>>& found) {
+    Row<T> values;
+    std::ranges::transform(found, values.begin(), &Found<T>::value);
+    emit(values);
   };
-  const auto signed_again = [](Wrapping x) { return static_cast<T>(x); };
-  const auto value = [](const Found<T>& found) { return found.value; };
-  const auto index = [](const Found<T>& found) { return found.index; };
-  switch (kernel.op) {
+  switch (op) {
     case ReduceOp::kSum:
-      return emit_each(folder.fold<T>(same, std::plus<>{}), signed_again);
-    case ReduceOp::kProd:
-      return emit_each(folder.fold<T>(same, std::multiplies<>{}), signed_again);
-    case ReduceOp::kSumSquares:
-      return emit_each(folder.fold<T>(square, std::plus<>{}), signed_again);
-    case ReduceOp::kNorm:
-      return emit_each(folder.fold<T>(square, std::plus<>{}), [](auto x) { return std::sqrt(x); });
     case ReduceOp::kMean:
+      return emit(folder.fold<T>(same, std::plus<>{}));
+    case ReduceOp::kProd:
+      return emit(folder.fold<T>(same, std::multiplies<>{}));
+    case ReduceOp::kSumSquares:
+    case ReduceOp::kNorm:
+      return emit(folder.fold<T>(square, std::plus<>{}));
     case ReduceOp::kVar:
     case ReduceOp::kStd:
-      return emit(moments(folder, kernel));
+      return emit(moments(folder));
     case ReduceOp::kMin:
-      return emit_each(search<T>(folder, std::less<>{}), value);
+      return emit_values(search<T>(folder, std::less<>{}));
     case ReduceOp::kMax:
-      return emit_each(search<T>(folder, std::greater<>{}), value);
+      return emit_values(search<T>(folder, std::greater<>{}));
     case ReduceOp::kArgMin:
-      return emit_each(search<T>(folder, std::less<>{}), index);
+      return emit(search<T>(folder, std::less<>{}));
     case ReduceOp::kArgMax:
-      return emit_each(search<T>(folder, std::greater<>{}), index);
+      return emit(search<T>(folder, std::greater<>{}));
     case ReduceOp::kAll:
-      return emit(folder.fold<T>(nonzero, std::logical_and<>{}));
+      return emit(folder.fold<T>(nonzero, std::multiplies<>{}));
     case ReduceOp::kAny:
-      return emit(folder.fold<T>(nonzero, std::logical_or<>{}));
+      return emit(folder.fold<T>(nonzero, std::plus<>{}));
+  }
+}
+
+template <class State>
+void write_parts(std::span<const State> states, const ReducePart& part, std::byte* out) {
+  for (State state : states) {
+    if constexpr (requires { state.index; }) {
+      state.index = state.index / part.run * part.period + part.offset + state.index % part.run;
+    }
+    std::memcpy(out, &state, sizeof state);
+    out += sizeof state;
   }
 }
 
@@ -183,18 +184,22 @@ void reduce_run(Folder& folder, const ReduceKernel& kernel, Emit emit) {
 
 void run_reduce(const Launch& launch, const ReduceKernel& kernel, const LaunchBuffers& buffers) {
   Folder folder(launch, kernel, buffers);
-  const DType dtype = launch.output.dtype;
+  const auto divisor =
+      static_cast<double>(std::max<std::int64_t>(folder.length() - kernel.ddof, 0));
   for (std::int64_t first = 0; first < folder.outputs(); first += kWidth) {
     const std::int64_t width = std::min(kWidth, folder.outputs() - first);
     folder.select(first, width);
-    const auto emit = [&]<class T>(const Row<T>& row) {
-      convert(dtype_of<T>, reinterpret_cast<const std::byte*>(row.data()), 1, dtype,
-              buffers.output + (launch.output.offset + first) * size_of(dtype), width);
+    std::byte* out =
+        buffers.output + (launch.output.offset + first) * launch.output.element_bytes();
+    const auto emit = [&]<class State>(const Row<State>& row) {
+      const std::span<const State> states(row.data(), width);
+      if (kernel.part) return write_parts(states, *kernel.part, out);
+      finish(states, kernel.op, divisor, launch.output.dtype, out);
     };
-    if (is_float(kernel.group.dtype()) || is_float(dtype)) {
-      reduce_run<double>(folder, kernel, emit);
+    if (folds_reals(kernel.op, kernel.group.dtype())) {
+      fold_states<double>(folder, kernel.op, emit);
     } else {
-      reduce_run<std::int64_t>(folder, kernel, emit);
+      fold_states<std::int64_t>(folder, kernel.op, emit);
     }
   }
 }

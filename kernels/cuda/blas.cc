@@ -101,7 +101,8 @@ bool suits_blas(const Launch& launch) {
   }
   if (is_float(launch.inputs[0].dtype)) return true;
   return launch.inputs[0].dtype == DType::kInt8 && launch.output.dtype == DType::kInt32 &&
-         !a->transposed && b->transposed && p.k <= kLongestInt8Sum;
+         !a->transposed && b->transposed && p.k <= kLongestInt8Sum &&
+         !std::get<ProductKernel>(launch.kernel).accumulate;
 }
 
 std::string blas_key(const Launch& launch) {
@@ -210,6 +211,8 @@ Status BlasProduct::launch(cublasLtHandle_t handle, const Launch& launch,
   alignas(double) std::array<std::byte, sizeof(double)> one{};
   const double zero = 0;  // All of its bits are clear, in any of the scale types.
   RETURN_IF_ERROR(write_element(true, scale_dtype(launch.inputs[0].dtype), one.data()));
+  const void* beta = &zero;
+  if (std::get<ProductKernel>(launch.kernel).accumulate) beta = one.data();
   for (std::int64_t index = 0; index < element_count(looped); ++index) {
     const auto start = [&](const Layout& layout, const MatrixLayout& matrix) {
       return batch_offset_bytes(layout, matrix, looped, index);
@@ -218,7 +221,7 @@ Status BlasProduct::launch(cublasLtHandle_t handle, const Launch& launch,
     RETURN_IF_ERROR(
         check(cublasLtMatmul(handle, operation_, one.data(),
                              buffers.inputs[1] + start(launch.inputs[1], p.b), b_,
-                             buffers.inputs[0] + start(launch.inputs[0], p.a), a_, &zero, c, c_, c,
+                             buffers.inputs[0] + start(launch.inputs[0], p.a), a_, beta, c, c_, c,
                              c_, &algorithm_, workspace, kBlasWorkspaceBytes, stream),
               "multiplying"));
   }

@@ -21,6 +21,7 @@ Status launch_map(const Target& target, const Launch& launch, const LaunchBuffer
 
 std::size_t reduce_scratch_bytes(const Launch& launch, int multiprocessors);
 Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
+Status launch_combine(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
 
 struct ProductTask {
   const Launch& launch;

@@ -29,6 +29,7 @@ Problem problem_of(const Launch& launch, int multiprocessors) {
   p.m = product.m;
   p.n = product.n;
   p.k = product.k;
+  p.accumulate = std::get<ProductKernel>(launch.kernel).accumulate ? 1 : 0;
   p.batches = element_count(product.batch);
   p.batch_rank = static_cast<int>(product.batch.size());
   std::ranges::copy(product.batch, p.batch);

@@ -44,6 +44,10 @@ int ceil_log2(Index x) {
 /// A team of `bits` bits whose members are far apart, so that neighbours take neighbouring outputs.
 Team spread_team(int bits) { return {bits == 0 ? 0 : kThreadBits - bits, bits}; }
 
+bool is_part(const Launch& launch) {
+  return std::get<ReduceKernel>(launch.kernel).part.has_value();
+}
+
 struct Geometry {
   Geometry(const Launch& launch, int multiprocessors);
 
@@ -72,7 +76,8 @@ void Geometry::choose(const Launch& launch, std::size_t kept, int element_bytes)
     walk = Walk::kNested;
   } else if (columns) {
     const int lanes = access_of(Walk::kColumns, element_bytes).across;
-    if (packs(kept - 1, lanes) && packs_along(launch, launch.output, kept - 1, lanes)) {
+    if (packs(kept - 1, lanes) &&
+        (is_part(launch) || packs_along(launch, launch.output, kept - 1, lanes))) {
       walk = Walk::kColumns;
     } else {
       walk = length < 32 ? Walk::kShortSingles : Walk::kSingles;
@@ -123,7 +128,8 @@ Geometry::Geometry(const Launch& launch, int multiprocessors) {
 
 std::size_t reduce_scratch_bytes(const Launch& launch, int multiprocessors) {
   const Geometry geometry(launch, multiprocessors);
-  return geometry.splits > 1 ? geometry.splits * geometry.outputs * kMaxStateBytes : 0;
+  if (geometry.splits == 1 && !is_part(launch)) return 0;
+  return geometry.splits * geometry.outputs * kMaxStateBytes;
 }
 
 Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuffers& buffers) {
@@ -133,7 +139,7 @@ Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuf
       group_arguments(launch, kernel.group, buffers, kernel.kept_axes);
   ReduceArguments job{
       .out = buffers.output + offset_bytes(launch.output),
-      .partials = buffers.scratch,
+      .partials = geometry.splits > 1 || kernel.part ? buffers.scratch : nullptr,
       .outputs = geometry.outputs,
       .length = geometry.length,
       .span = geometry.span,
@@ -144,10 +150,27 @@ Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuf
   };
   RETURN_IF_ERROR(target.module.launch(tuning_of(geometry.walk).kernel, geometry.tiles,
                                        geometry.splits, {&job, &inputs}, target.stream));
-  if (geometry.splits == 1) return OkStatus();
+  if (job.partials == nullptr) return OkStatus();
   job.team = spread_team(std::min(floor_log2(geometry.splits / 4), kThreadBits));
-  return target.module.launch("reduce_partials", ceil_div(job.outputs, kThreads >> job.team.bits),
-                              1, {&job}, target.stream);
+  const Index blocks = ceil_div(job.outputs, kThreads >> job.team.bits);
+  if (!kernel.part)
+    return target.module.launch("reduce_partials", blocks, 1, {&job}, target.stream);
+  const PartArguments part{kernel.part->offset, kernel.part->run, kernel.part->period};
+  return target.module.launch("reduce_part", blocks, 1, {&job, &part, &inputs}, target.stream);
+}
+
+Status launch_combine(const Target& target, const Launch& launch, const LaunchBuffers& buffers) {
+  const Layout& states = launch.inputs[0];
+  const CombineArguments job{
+      .out = buffers.output + offset_bytes(launch.output),
+      .states = buffers.inputs[0] + offset_bytes(states),
+      .outputs = launch.shape[0],
+      .output_stride = states.strides[0],
+      .part_stride = states.strides[1],
+      .divisor = std::get<CombineKernel>(launch.kernel).divisor,
+      .parts = static_cast<int>(launch.shape[1]),
+  };
+  return target.module.launch("combine", ceil_div(job.outputs, kThreads), 1, {&job}, target.stream);
 }
 
 }  // namespace telemat::cuda

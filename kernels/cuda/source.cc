@@ -55,6 +55,13 @@ std::string group_source(const Group& group, const std::vector<Layout>& inputs) 
   return StrCat(text, "    return v", group.nodes.size() - 1, ";\n  }\n};\n");
 }
 
+std::string out_source(DType dtype) { return StrCat("using Out = ", type_name(dtype), ";\n"); }
+
+std::string reducer_source(ReduceOp op, DType element, DType result) {
+  return StrCat(out_source(result), "using Reducer = reducers::", std::string(name_of(op)), "<",
+                type_name(element), ">;\n");
+}
+
 std::string assemble(const std::string& definitions, const char* kernels) {
   std::string text;
   if (definitions.find("__half") != std::string::npos) text += "#include \"cuda_fp16.h\"\n";
@@ -74,17 +81,23 @@ int widest_bytes(const Group& group) {
 }
 
 std::string module_source(const Launch& launch) {
-  const std::string out = StrCat("using Out = ", type_name(launch.output.dtype), ";\n");
   if (const auto* map = std::get_if<MapKernel>(&launch.kernel)) {
     return assemble(group_source(map->group, launch.inputs), "map.cuh");
   }
   if (const auto* reduce = std::get_if<ReduceKernel>(&launch.kernel)) {
-    return assemble(StrCat(group_source(reduce->group, launch.inputs), out,
-                           "using Reducer = reducers::", std::string(name_of(reduce->op)),
-                           "<Group::Result>;\n"),
-                    "reduce.cuh");
+    // A part writes no Out, so it can share the module of the whole reduction.
+    const DType element = reduce->group.dtype();
+    const DType result = reduce->part ? result_dtype(reduce->op, element) : launch.output.dtype;
+    return assemble(
+        group_source(reduce->group, launch.inputs) + reducer_source(reduce->op, element, result),
+        "reduce.cuh");
   }
-  return assemble(StrCat("using In = ", type_name(launch.inputs[0].dtype), ";\n", out),
+  if (const auto* combine = std::get_if<CombineKernel>(&launch.kernel)) {
+    return assemble(reducer_source(combine->op, combine->element, launch.output.dtype),
+                    "combine.cuh");
+  }
+  return assemble(StrCat("using In = ", type_name(launch.inputs[0].dtype), ";\n",
+                         out_source(launch.output.dtype)),
                   "product.cuh");
 }
 

@@ -19,14 +19,15 @@ namespace telemat {
 enum class Stream : std::uint8_t {
   kUpload,
   kDownload,
-  kPeer,
+  kPeer,    ///< Copies from other devices.
+  kRelay,   ///< Copies to the host, on their way to a device that cannot read this one.
   kUrgent,  ///< Compute, at high priority.
   kCompute0,
   kCompute1,
   kCompute2,
 };
 
-inline constexpr std::size_t kStreamCount = 7;
+inline constexpr std::size_t kStreamCount = 8;
 
 /// Owns memory, and must not outlive its device. Drop it only when no queued work uses it.
 using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
@@ -56,7 +57,7 @@ class Launchable {
 
 /// One thread at a time may use a device and what it has made, except for `describe`. No call
 /// waits for queued work, except `drain`. After an error with reason::kDeviceFault, nothing in
-/// the process can be trusted to work.
+/// the process can be trusted to work. Devices that work together are of one backend.
 class Device {
  public:
   virtual ~Device() = default;
@@ -69,13 +70,20 @@ class Device {
 
   /// Device memory with unspecified contents, usable on any stream at once.
   virtual StatusOr<Buffer> allocate(std::size_t size_bytes) = 0;
-  /// Host memory that the streams can copy to and from. Slow: meant for start-up.
+  /// Host memory that any device's streams can copy to and from. Slow: meant for start-up.
   virtual StatusOr<Buffer> allocate_pinned(std::size_t size_bytes) = 0;
 
-  /// Each address lies in memory from `allocate` or `allocate_pinned`.
+  /// Lets this device read all of `source`'s memory, or says why it cannot. The link is one-way,
+  /// and success is no proof that it carries bytes unharmed. Slow: meant for start-up.
+  virtual Status connect(const Device& source) = 0;
+
+  /// Each address lies in this device's memory or in pinned memory.
   virtual Status copy(Stream stream, std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+  /// Into this device's memory, from that of a `source` that it has connected to.
+  virtual Status copy_from(Stream stream, std::byte* to, const Device& source,
+                           const std::byte* from, std::size_t bytes) = 0;
   virtual StatusOr<std::unique_ptr<Event>> record(Stream stream) = 0;
-  /// Later work on `stream` starts only once `event` is reached.
+  /// Later work on `stream` starts only once `event`, of any device, is reached.
   virtual Status wait(Stream stream, const Event& event) = 0;
 
   /// Starts whatever `launch` needs, such as a compilation, in `tenant`'s turn.

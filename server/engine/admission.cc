@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t kPartOverheadBytes = 128;
 constexpr std::size_t kLongestVarintBytes = 10;
+constexpr std::size_t kShardBytes = 24;
 
 std::size_t inline_bytes(const Program& program) {
   std::size_t bytes = 0;
@@ -56,13 +57,18 @@ Status check_size(const Program& program, const Limits& limits) {
   return OkStatus();
 }
 
-Status check_reply(const Program& program, std::span<const ValueType> types) {
+Status check_reply(const Program& program, std::span<const ValueType> types, std::size_t devices) {
   std::size_t bytes = 0;
   for (const Output& output : program.outputs) {
     const TensorType& type = types[output.value].tensor;
     bytes += kPartOverheadBytes;
     if (const auto* reply = std::get_if<Reply>(&output.destination)) {
+      if (output.shard) {
+        return error(reason::kBadRequest, "only a result that is kept can be sharded");
+      }
       bytes += reply_bytes(type, *reply);
+    } else {
+      bytes += devices * kShardBytes;
     }
     if (bytes > kMaxReplyBytes) {
       return error(reason::kResultTooLarge, "with ", to_string(type), " the reply would take ",

@@ -18,13 +18,15 @@ Status stopping() { return error(reason::kStopping, "the server is stopping"); }
 
 StatusOr<std::unique_ptr<Engine>> Engine::open(Devices devices, EngineOptions options) {
   const Limits& limits = options.limits;
-  const PinnedSizes pinned{limits.pinned_memory, 2 * (limits.max_message + kMaxReplyBytes)};
-  ASSIGN_OR_RETURN(Scheduler scheduler, Scheduler::open(devices, pinned));
+  const SchedulerOptions scheduling{.transfer_bytes = limits.pinned_memory,
+                                    .job_bytes = 2 * (limits.max_message + kMaxReplyBytes),
+                                    .peer_access = options.peer_access};
+  ASSIGN_OR_RETURN(std::unique_ptr<Scheduler> scheduler, Scheduler::open(devices, scheduling));
   for (const auto& device : devices) warm_up(*device);
   return std::make_unique<Engine>(std::move(devices), std::move(scheduler), std::move(options));
 }
 
-Engine::Engine(Devices devices, Scheduler scheduler, EngineOptions options)
+Engine::Engine(Devices devices, std::unique_ptr<Scheduler> scheduler, EngineOptions options)
     : note_(std::move(options.note)),
       on_fault_(std::move(options.on_fault)),
       state_{options.limits, std::move(devices), std::move(scheduler),
@@ -48,8 +50,8 @@ Loop::Outlook Engine::advance() {
   }
   Pace pace = Pace::kIdle;
   do {
-    pace = state_.scheduler.advance(now);
-    if (const Status& fault = state_.scheduler.fault(); !fault.ok() && healthy_.exchange(false)) {
+    pace = state_.scheduler->advance(now);
+    if (const Status& fault = state_.scheduler->fault(); !fault.ok() && healthy_.exchange(false)) {
       const Status refusal = error(reason::kStopping, fault.message());
       refuse_from_now(refusal);
       uploads_.fail_all(refusal);
@@ -76,7 +78,7 @@ void Engine::close() {
   const Loop::Turn turn(state_.loop);
   refuse_from_now(stopping());
   uploads_.fail_all(stopping());
-  state_.scheduler.close(stopping());
+  state_.scheduler->close(stopping());
 }
 
 ServerStatus Engine::status() {
@@ -92,9 +94,7 @@ ServerStatus Engine::status() {
   const Loop::Turn turn(state_.loop);
   status.ready = state_.accepting.ok();
   status.note = status.ready ? note_ : std::string(state_.accepting.message());
-  for (std::size_t i = 0; i < status.devices.size(); ++i) {
-    state_.scheduler.report(i, status.devices[i]);
-  }
+  state_.scheduler->report(status);
   status.jobs = jobs_.size();
   status.leases = state_.leases.size();
   status.leased_tensors = state_.leases.ids();

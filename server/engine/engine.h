@@ -19,6 +19,7 @@ struct EngineOptions {
   std::string note{};  ///< Shown in the status, such as why there is no GPU.
   /// Called once, on any thread, when a device is lost. Work in flight is answered by then.
   std::function<void(const Status&)> on_fault{};
+  bool peer_access = true;  ///< Otherwise all copies between devices go through host memory.
 };
 
 /// Thread-safe.
@@ -26,7 +27,7 @@ class Engine {
  public:
   static StatusOr<std::unique_ptr<Engine>> open(Devices devices, EngineOptions options);
 
-  Engine(Devices devices, Scheduler scheduler, EngineOptions options);
+  Engine(Devices devices, std::unique_ptr<Scheduler> scheduler, EngineOptions options);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();

@@ -6,6 +6,7 @@
 #include "core/inference.h"
 #include "server/engine/admission.h"
 #include "server/plan/planner.h"
+#include "server/plan/tiler.h"
 
 namespace telemat {
 
@@ -61,6 +62,7 @@ Status Jobs::accept(Record& job) {
   const Limits& limits = state_.limits;
   RETURN_IF_ERROR(state_.accepting);
   RETURN_IF_ERROR(check_size(job.program, limits));
+  RETURN_IF_ERROR(state_.scheduler->check_device(job.program.device));
   if (count_ >= limits.max_queued_jobs ||
       bytes_ + queued_size(job.program) > limits.max_queued_bytes) {
     return error(reason::kBusy, "the queue is full, with ", count_, " jobs in ",
@@ -72,7 +74,7 @@ Status Jobs::accept(Record& job) {
     ASSIGN_OR_RETURN(types[i], look_up(job, i));
   }
   ASSIGN_OR_RETURN(job.types, infer(job.program, std::move(types)));
-  RETURN_IF_ERROR(check_reply(job.program, job.types));
+  RETURN_IF_ERROR(check_reply(job.program, job.types, state_.devices.size()));
   RETURN_IF_ERROR(state_.names.check(job.tenant, name_writes(job.program)));
   return link(job);
 }
@@ -161,23 +163,19 @@ void Jobs::resume(const RecordRef& job) {
     if (!status.ok()) return finish(*job, status);
     job->inputs[i] = content->value;
   }
-  if (const Status status = start(job); !status.ok()) finish(*job, status);
+  start(job);
 }
 
-Status Jobs::start(const RecordRef& job) {
-  const bool keeps = std::ranges::any_of(job->program.outputs, [](const Output& output) {
-    return !std::holds_alternative<Reply>(output.destination);
-  });
-  const std::size_t device = state_.scheduler.place(job->inputs, keeps);
-  ASSIGN_OR_RETURN(Plan plan, make_plan(job->program, job->types, state_.devices[device]->rates(),
-                                        {to_seconds(state_.limits.max_job_time),
-                                         state_.devices[device]->capacity_bytes()}));
+void Jobs::start(const RecordRef& job) {
+  auto plan = [this, job](PlanSetting setting) {
+    setting.max_seconds = to_seconds(state_.limits.max_job_time);
+    return make_plan(job->program, job->types, setting);
+  };
   auto done = [this, job](StatusOr<JobOutcome> outcome) {
     finish(*job, outcome.ok() ? commit(*job, *std::move(outcome)) : outcome.status());
   };
-  state_.scheduler.submit(device, {job->tenant, std::move(plan), std::move(job->inputs),
-                                   job->accepted, std::move(done)});
-  return OkStatus();
+  state_.scheduler->submit({job->tenant, std::move(plan), std::move(job->inputs),
+                            job->program.device, job->accepted, std::move(done)});
 }
 
 StatusOr<JobResult> Jobs::commit(const Record& job, JobOutcome outcome) {
@@ -188,10 +186,12 @@ StatusOr<JobResult> Jobs::commit(const Record& job, JobOutcome outcome) {
     const auto& [value, bytes] = outcome.outputs[i];
     const TensorType& type = job.types[output.value].tensor;
     JobResult::Item& item = result.items.emplace_back(JobResult::Item{{type}});
+    if (value != nullptr) item.shards = shards_of(type, value->extents());
+    const Resident resident{{.type = type, .shards = item.shards}, value};
     if (const auto* write = std::get_if<NameWrite>(&output.destination)) {
-      item.generation = state_.names.write(job.tenant, write->name, {{.type = type}, value});
+      item.generation = state_.names.write(job.tenant, write->name, resident);
     } else if (const SlotRef& slot = job.output_slots[i]) {
-      state_.leases.settle(*slot, Resident{{.type = type}, value});
+      state_.leases.settle(*slot, resident);
     } else if (bytes != nullptr) {
       item.tensor = {type, std::as_bytes(std::span{*bytes}), bytes};
     }

@@ -37,7 +37,7 @@ class Jobs {
   void release_all(const Tenant& tenant, std::span<const LeasedId> ids);
   void fail_outputs(const Tenant& tenant, std::span<const Output> outputs, const Status& status);
   void resume(const RecordRef& job);
-  Status start(const RecordRef& job);
+  void start(const RecordRef& job);
   StatusOr<JobResult> commit(const Record& job, JobOutcome outcome);
   void finish(Record& job, StatusOr<JobResult> result);
 

@@ -10,7 +10,7 @@
 
 #include "core/clock.h"
 #include "core/request.h"
-#include "server/scheduler/device_queue.h"
+#include "server/scheduler/fleet.h"
 
 namespace telemat {
 

@@ -12,7 +12,7 @@ namespace telemat {
 struct EngineState {
   const Limits limits;
   const Devices devices;
-  Scheduler scheduler;
+  const std::unique_ptr<Scheduler> scheduler;
   Names names;
   Leases leases;
   /// Not OK once new work is refused.

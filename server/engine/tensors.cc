@@ -58,8 +58,7 @@ void Tensors::read(const Tenant& tenant, const TensorRef& ref, const PinnedTenso
   if (const auto* id = std::get_if<LeasedId>(&ref.id)) {
     state_.leases.renew(tenant, id->lease, state_.loop.now()).IgnoreError();
   }
-  state_.scheduler.transfers(*tensor->value)
-      .read(tenant, tensor->value, range, lend_chunk(state_.loop, std::move(done)));
+  state_.scheduler->read(tenant, tensor->value, range, lend_chunk(state_.loop, std::move(done)));
 }
 
 std::vector<TensorInfo> Tensors::list(const Tenant& tenant, const std::string& prefix,

@@ -26,8 +26,8 @@ class Tensors {
   /// Completes once the tensor is whole.
   void pin(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done);
 
-  /// Copies up to kLargestChunkBytes, which must lie within the tensor, to the host. It renews
-  /// the lease of `ref`, if that has one.
+  /// Copies up to kLargestChunkBytes, which must lie within the tensor, to the host. The chunk
+  /// stops short at the end of a shard. It renews the lease of `ref`, if that has one.
   void read(const Tenant& tenant, const TensorRef& ref, const PinnedTensor& tensor, ByteRange range,
             Completion<Chunk> done);
 

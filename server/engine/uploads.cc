@@ -1,5 +1,7 @@
 #include "server/engine/uploads.h"
 
+#include "server/plan/tiler.h"
+
 namespace telemat {
 namespace {
 
@@ -21,7 +23,8 @@ ValueRef filling(const SlotRef& slot) {
 
 }  // namespace
 
-StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const TensorType& type) {
+StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const TensorType& type,
+                               const Placement& placement) {
   const Loop::Turn turn(state_.loop);
   const Time now = state_.loop.now();
   ASSIGN_OR_RETURN(SlotRef slot, state_.leases.find(tenant, id, now));
@@ -34,9 +37,10 @@ StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const T
     ASSIGN_OR_RETURN(slot, state_.leases.find_or_await(tenant, id, now));
     slot->uploaded = true;
     slot->deadline = now + state_.limits.transfer_timeout;
-    StatusOr<ValueRef> value = state_.scheduler.allocate(type);
+    StatusOr<ValueRef> value = state_.scheduler->allocate(type, placement);
     if (value.ok()) {
-      state_.leases.settle(*slot, Resident{{.type = type}, *std::move(value)});
+      const TensorInfo info{.type = type, .shards = shards_of(type, (*value)->extents())};
+      state_.leases.settle(*slot, Resident{info, *std::move(value)});
       open_.push_back(slot);
     } else {
       state_.leases.settle(*slot, value.status());
@@ -64,13 +68,12 @@ StatusOr<ValueRef> Uploads::touch(const Upload& upload) {
   return (*slot->content)->value;
 }
 
-void Uploads::stage(const Upload& upload, std::size_t size_bytes, Completion<Chunk> done) {
+void Uploads::stage(const Upload& upload, ByteRange range, Completion<Chunk> done) {
   const Loop::Turn turn(state_.loop);
   Loop& loop = state_.loop;
   const StatusOr<ValueRef> value = touch(upload);
   if (!value.ok()) return loop.complete(std::move(done), value.status());
-  state_.scheduler.transfers(**value).stage(upload.tenant, size_bytes,
-                                            lend_chunk(loop, std::move(done)));
+  state_.scheduler->stage(upload.tenant, *value, range, lend_chunk(loop, std::move(done)));
 }
 
 Status Uploads::write(const Upload& upload, std::uint64_t offset, Chunk chunk) {
@@ -83,7 +86,7 @@ Status Uploads::write(const Upload& upload, std::uint64_t offset, Chunk chunk) {
     fail(*upload.slot.lock(), status);
     return status;
   }
-  state_.scheduler.transfers(*value).write(value, offset, std::move(staging));
+  state_.scheduler->write(value, offset, std::move(staging));
   return OkStatus();
 }
 
@@ -92,10 +95,10 @@ void Uploads::flush(const Upload& upload, Completion<UploadProgress> done) {
   Loop& loop = state_.loop;
   const StatusOr<ValueRef> value = touch(upload);
   if (!value.ok()) return loop.complete(std::move(done), value.status());
-  state_.scheduler.transfers(**value).fence(
-      [&loop, done = std::move(done), progress = progress_of(**value)](const Status& landed) {
-        loop.complete(done, landed.ok() ? StatusOr<UploadProgress>(progress) : landed);
-      });
+  state_.scheduler->fence(**value, [&loop, done = std::move(done),
+                                    progress = progress_of(**value)](const Status& landed) {
+    loop.complete(done, landed.ok() ? StatusOr<UploadProgress>(progress) : landed);
+  });
 }
 
 void Uploads::discard(const Upload& upload, const Status& status) {
@@ -132,7 +135,14 @@ void Uploads::expire() {
   for (const auto& weak : open_) {
     const SlotRef slot = weak.lock();
     const ValueRef value = filling(slot);
-    if (value == nullptr || slot->deadline > state_.loop.now()) continue;
+    if (value == nullptr) continue;
+    if (!value->failure().ok()) {
+      fail(*slot, value->failure());
+      continue;
+    }
+    // The client cannot send while the upload waits for running jobs to give back memory.
+    if (!value->has_memory()) slot->deadline = state_.loop.now() + state_.limits.transfer_timeout;
+    if (slot->deadline > state_.loop.now()) continue;
     const std::uint64_t received = value->claimed().size_bytes();
     if (received == value->size_bytes()) continue;
     fail(*slot, error(reason::kUploadStalled, "the upload stalled after ", received, " of ",

@@ -29,12 +29,14 @@ class Uploads {
   explicit Uploads(EngineState& state) : state_(state) {}
 
   /// Opens an upload, reserving its memory, or joins the one that has this id and type.
-  StatusOr<Upload> open(const Tenant& tenant, const LeasedId& id, const TensorType& type);
+  StatusOr<Upload> open(const Tenant& tenant, const LeasedId& id, const TensorType& type,
+                        const Placement& placement = {});
 
-  /// Lends up to kLargestChunkBytes, for the caller to fill and pass to `write`.
-  void stage(const Upload& upload, std::size_t size_bytes, Completion<Chunk> done);
+  /// Lends up to kLargestChunkBytes, for the caller to fill and pass to `write`. The range must
+  /// lie within the tensor. The chunk stops short at the end of a shard.
+  void stage(const Upload& upload, ByteRange range, Completion<Chunk> done);
 
-  /// Starts copying the chunk to the device. It must lie within the tensor.
+  /// Starts copying the chunk to where it was staged for.
   Status write(const Upload& upload, std::uint64_t offset, Chunk chunk);
 
   /// Completes when all that has been written is on the device.

@@ -14,7 +14,8 @@ void prepare(Device& device, const Operation& operation, const TensorType& type)
                         {{operation, std::vector<std::size_t>(operand_count(operation), 0)}},
                         {{1, NameWrite{}}}};
   const auto types = infer(program, {{type}});
-  const auto plan = make_plan(program, *types, device.rates());
+  const auto plan =
+      make_plan(program, *types, {{device.rates()}, {{{{0, {0, type.size_bytes()}}}}}});
   for (const Step& step : plan->steps)
     device.prepare(std::get<Launch>(step.action), kWarmingTenant);
 }

@@ -4,38 +4,112 @@
 
 #include "core/shape.h"
 #include "server/plan/estimate.h"
-#include "server/plan/tiler.h"
 
 namespace telemat {
+namespace {
 
-View PlanBuilder::allocate(const TensorType& type) {
-  plan_.buffers.push_back({type.size_bytes()});
-  last_writer_.emplace_back();
-  return {plan_.buffers.size() - 1, type, dense_strides(type.shape)};
+constexpr std::size_t kMostSteps = std::size_t{1} << 18;
+
+/// Longer copies are cut, so that they start on the first rows and other jobs get in between.
+constexpr std::size_t kLongestCopyBytes = std::size_t{32} << 20;
+
+std::vector<BufferId> buffers_of(std::span<const View> views) {
+  std::vector<BufferId> buffers;
+  for (const View& view : views) buffers.push_back(view.buffer);
+  return buffers;
 }
 
-View PlanBuilder::resident(std::size_t input, const TensorType& type) {
-  View view = allocate(type);
-  plan_.buffers.back().resident_input = input;
-  return view;
+}  // namespace
+
+PlanBuilder::PlanBuilder(const PlanSetting& setting) : setting_(setting) {
+  plan_.home = setting.home;
+  plan_.demands.resize(setting.rates.size());
 }
 
-View PlanBuilder::copy_in(std::size_t input, const TensorType& type) {
-  View view = allocate(type);
-  if (const std::size_t size = type.size_bytes(); size > 0) {
-    add({.action = CopyIn{input},
-         .write = Region{view.buffer, {0, size}},
-         .seconds = estimate_seconds(size, rates_)});
+BufferId PlanBuilder::add_buffer(const PlannedBuffer& buffer) {
+  plan_.buffers.push_back(buffer);
+  histories_.emplace_back();
+  return plan_.buffers.size() - 1;
+}
+
+View PlanBuilder::allocate(std::size_t device, const TensorType& type) {
+  return {add_buffer({device, type.size_bytes()}), type, dense_strides(type.shape)};
+}
+
+View PlanBuilder::allocate(std::size_t device, const TensorType& type, const AxisList& order) {
+  return {add_buffer({device, type.size_bytes()}), type, strides_in(type.shape, order)};
+}
+
+std::vector<View> PlanBuilder::resident(std::size_t input, const TensorType& type) {
+  std::vector<View> views;
+  for (const Shard& shard : shards_of(type, setting_.inputs[input].extents)) {
+    TensorType part = type;
+    if (!part.shape.empty()) part.shape[0] = shard.rows;
+    views.push_back(allocate(shard.device, part));
+    plan_.buffers.back().resident = InputExtent{input, views.size() - 1};
   }
+  tensors_.insert(buffers_of(views));
+  return views;
+}
+
+View PlanBuilder::inlined(std::size_t input, const TensorType& type) {
+  View view = allocate(setting_.home, type);
+  histories_.back() = {input, true};
   return view;
+}
+
+std::optional<View> PlanBuilder::held_on(View view, std::size_t device) {
+  if (device_of(view) == device) return view;
+  const std::pair key{view.buffer, device};
+  if (!twins_.contains(key)) {
+    PlannedBuffer twin{device, plan_.buffers[view.buffer].size_bytes,
+                       plan_.buffers[view.buffer].resident};
+    const std::optional<std::size_t> inline_input = histories_[view.buffer].inline_input;
+    if (twin.resident &&
+        std::ranges::count(setting_.inputs[twin.resident->input].replicas, device) > 0) {
+      twin.resident->replica = true;
+    } else if (!inline_input) {
+      return std::nullopt;
+    }
+    twins_[key] = add_buffer(twin);
+    histories_.back() = {inline_input, inline_input.has_value()};
+  }
+  view.buffer = twins_[key];
+  return view;
+}
+
+View PlanBuilder::mirror(const View& view, std::size_t device, bool share) {
+  const std::size_t lead = region_of(view).bytes.offset % kBufferAlignment;
+  View twin = view;
+  twin.buffer = add_buffer({device, lead + view.type.size_bytes()});
+  twin.offset = static_cast<std::int64_t>(lead / size_of(view.type.dtype));
+  copy(view, twin);
+  if (share && covers(view)) twins_[{view.buffer, device}] = twin.buffer;
+  return twin;
+}
+
+void PlanBuilder::copy(const View& from, const View& to) {
+  const ByteRange source = region_of(from).bytes;
+  const std::uint64_t target = region_of(to).bytes.offset;
+  const std::size_t device = device_of(to);
+  for (std::size_t done = 0; done < source.size_bytes; done += kLongestCopyBytes) {
+    const std::size_t size = std::min(kLongestCopyBytes, source.size_bytes - done);
+    add({.device = device,
+         .action = CopyAcross{},
+         .reads = {Region{from.buffer, {source.offset + done, size}}},
+         .write = Region{to.buffer, {target + done, size}},
+         .seconds = peer_copy_seconds(size, setting_.rates[device])});
+  }
 }
 
 void PlanBuilder::launch(const Launch& launch, const std::vector<BufferId>& inputs,
                          BufferId output) {
-  for (Launch& piece : slice(launch, rates_)) {
-    Step step{.action = CopyIn{},
+  const std::size_t device = plan_.buffers[output].device;
+  const Rates& rates = setting_.rates[device];
+  for (Launch& piece : slice(launch, rates)) {
+    Step step{.device = device,
               .write = Region{output, footprint(piece.output, piece.shape)},
-              .seconds = estimate_seconds(piece, rates_)};
+              .seconds = estimate_seconds(piece, rates)};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       step.reads.push_back({inputs[i], footprint(piece.inputs[i], piece.shape)});
     }
@@ -44,46 +118,100 @@ void PlanBuilder::launch(const Launch& launch, const std::vector<BufferId>& inpu
   }
 }
 
-void PlanBuilder::output(BufferId buffer, bool kept) {
-  plan_.buffers[buffer].kept |= kept;
-  if (const std::size_t size = plan_.buffers[buffer].size_bytes; !kept && size > 0) {
-    add({.action = CopyOut{plan_.outputs.size()},
-         .reads = {Region{buffer, {0, size}}},
-         .seconds = estimate_seconds(size, rates_)});
+bool PlanBuilder::covers(const View& view) const {
+  return view.type.size_bytes() == plan_.buffers[view.buffer].size_bytes;
+}
+
+bool PlanBuilder::is_held(std::span<const View> views) const {
+  return tensors_.contains(buffers_of(views)) &&
+         std::ranges::all_of(views, [&](const View& view) { return covers(view); });
+}
+
+bool PlanBuilder::can_keep(const View& view) const {
+  const PlannedBuffer& buffer = plan_.buffers[view.buffer];
+  return covers(view) && !buffer.resident && !buffer.kept;
+}
+
+void PlanBuilder::keep(std::span<const View> views) {
+  for (const View& view : views) {
+    fill(view.buffer);
+    plan_.buffers[view.buffer].kept = true;
   }
-  plan_.outputs.push_back(buffer);
+  tensors_.insert(plan_.outputs.emplace_back(buffers_of(views)));
+}
+
+void PlanBuilder::reply(std::span<const View> views) {
+  for (const View& view : views) {
+    const std::size_t size = view.type.size_bytes();
+    if (size == 0) continue;
+    add({.device = device_of(view),
+         .action = CopyOut{plan_.outputs.size()},
+         .reads = {region_of(view)},
+         .seconds = host_copy_seconds(size, setting_.rates[device_of(view)])});
+  }
+  plan_.outputs.emplace_back();
+}
+
+void PlanBuilder::fill(BufferId id) {
+  History& history = histories_[id];
+  const PlannedBuffer& buffer = plan_.buffers[id];
+  if (!std::exchange(history.unfilled, false) || buffer.size_bytes == 0) return;
+  append({.device = buffer.device,
+          .action = CopyIn{*history.inline_input},
+          .write = Region{id, {0, buffer.size_bytes}},
+          .seconds = host_copy_seconds(buffer.size_bytes, setting_.rates[buffer.device])});
 }
 
 void PlanBuilder::add(Step step) {
-  // The slices that write one buffer share a stream, so an edge to the last stands for all.
   for (const Region& read : step.reads) {
-    if (const std::optional<StepId> writer = last_writer_[read.buffer]) {
-      step.after.push_back(*writer);
+    fill(read.buffer);
+    for (const std::optional<StepId>& writer : histories_[read.buffer].last_writers) {
+      if (writer) step.after.push_back(*writer);
     }
   }
-  if (step.write) last_writer_[step.write->buffer] = plan_.steps.size();
+  append(std::move(step));
+}
+
+void PlanBuilder::append(Step step) {
+  if (step.write) {
+    histories_[step.write->buffer].last_writers.at(step.action.index()) = plan_.steps.size();
+  }
   plan_.seconds += step.seconds;
+  plan_.demands[step.device].seconds += step.seconds;
   plan_.steps.push_back(std::move(step));
 }
 
-Plan PlanBuilder::finish() && {
-  std::vector<StepId> last_use(plan_.buffers.size());
-  for (StepId id = 0; id < plan_.steps.size(); ++id) {
-    for (const Region& read : plan_.steps[id].reads) last_use[read.buffer] = id;
-    if (const auto& write = plan_.steps[id].write) last_use[write->buffer] = id;
+Status PlanBuilder::check_length() const {
+  if (plan_.steps.size() > kMostSteps) {
+    return error(reason::kLimitExceeded, "the job has over ", kMostSteps,
+                 " steps; send it in parts");
   }
-  std::vector<std::size_t> freed_after(plan_.steps.size());
+  if (plan_.seconds <= setting_.max_seconds) return OkStatus();
+  return error(reason::kLimitExceeded, "the job would take over ", plan_.seconds,
+               " s by estimate, and the limit is ", setting_.max_seconds,
+               " s (--max-job-time); send it in parts");
+}
+
+Plan PlanBuilder::finish() && {
+  std::vector<std::size_t> uses_left = count_uses(plan_);
   std::vector<bool> allocated(plan_.buffers.size());
-  std::size_t held = 0;
-  for (StepId id = 0; id < plan_.steps.size(); ++id) {
-    if (const auto& write = plan_.steps[id].write; write && !allocated[write->buffer]) {
-      allocated[write->buffer] = true;
-      const PlannedBuffer& buffer = plan_.buffers[write->buffer];
-      held += allocated_size(buffer.size_bytes);
-      if (!buffer.kept) freed_after[last_use[write->buffer]] += allocated_size(buffer.size_bytes);
+  std::vector<std::size_t> held(plan_.demands.size());
+  const auto used = [&](const Region& region) {
+    const PlannedBuffer& buffer = plan_.buffers[region.buffer];
+    if (--uses_left[region.buffer] > 0 || buffer.kept || buffer.resident) return;
+    held[buffer.device] -= allocated_size(buffer.size_bytes);
+  };
+  for (const Step& step : plan_.steps) {
+    if (step.write && !allocated[step.write->buffer]) {
+      allocated[step.write->buffer] = true;
+      const PlannedBuffer& buffer = plan_.buffers[step.write->buffer];
+      Demand& demand = plan_.demands[step.device];
+      held[step.device] += allocated_size(buffer.size_bytes);
+      demand.peak_bytes = std::max(demand.peak_bytes, held[step.device]);
+      if (buffer.kept) demand.kept_bytes += allocated_size(buffer.size_bytes);
     }
-    plan_.peak_bytes = std::max(plan_.peak_bytes, held);
-    held -= freed_after[id];
+    std::ranges::for_each(step.reads, used);
+    if (step.write) used(*step.write);
   }
   return std::move(plan_);
 }

@@ -1,45 +1,77 @@
 // Assembles a plan step by step, and keeps its edges, times and memory right.
 #pragma once
 
+#include <array>
+#include <map>
+#include <set>
+#include <span>
 #include <vector>
 
-#include "core/rates.h"
-#include "server/plan/plan.h"
+#include "core/error.h"
+#include "server/plan/setting.h"
+#include "server/plan/view.h"
 
 namespace telemat {
 
-/// A tensor seen through strides in a buffer of the plan.
-struct View {
-  BufferId buffer = 0;
-  TensorType type;
-  Shape strides;
-};
-
 class PlanBuilder {
  public:
-  explicit PlanBuilder(const Rates& rates) : rates_(rates) {}
+  explicit PlanBuilder(const PlanSetting& setting);
 
-  /// A dense view of a new buffer.
-  View allocate(const TensorType& type);
-  View resident(std::size_t input, const TensorType& type);
-  View copy_in(std::size_t input, const TensorType& type);
+  const PlanSetting& setting() const { return setting_; }
+  std::size_t device_of(const View& view) const { return plan_.buffers[view.buffer].device; }
 
-  /// Adds `launch`, in slices if it is long.
+  /// All of a new buffer: dense, or with its axes in `order` in memory.
+  View allocate(std::size_t device, const TensorType& type);
+  View allocate(std::size_t device, const TensorType& type, const AxisList& order);
+
+  /// One view for each extent of an input that is on the server.
+  std::vector<View> resident(std::size_t input, const TensorType& type);
+  /// An inline input. It is copied from the host to each device that reads it.
+  View inlined(std::size_t input, const TensorType& type);
+
+  /// The same view on `device`, if that takes no copy between devices.
+  std::optional<View> held_on(View view, std::size_t device);
+  /// A contiguous view's copy on `device`, with the same strides and alignment. With `share`, a
+  /// copy of a whole buffer stays for `held_on` to find.
+  View mirror(const View& view, std::size_t device, bool share);
+  /// Between contiguous views that have the same layout.
+  void copy(const View& from, const View& to);
+
+  /// Adds `launch` on the output's device, in slices if it is long.
   void launch(const Launch& launch, const std::vector<BufferId>& inputs, BufferId output);
 
-  /// Declares the program's next output, which is all of `buffer`.
-  void output(BufferId buffer, bool kept);
+  /// Whether these dense views are just the extents of an input or of an output that is kept.
+  bool is_held(std::span<const View> views) const;
+  /// Whether this dense view is all of a buffer that no tensor has yet.
+  bool can_keep(const View& view) const;
 
-  std::size_t steps() const { return plan_.steps.size(); }
-  double seconds() const { return plan_.seconds; }
+  /// Each declares the program's next output, from dense views of its rows in order.
+  void keep(std::span<const View> views);
+  void reply(std::span<const View> views);
+
+  /// Refuses a plan that has grown too long. Loops that add many steps should stop on it.
+  Status check_length() const;
   Plan finish() &&;
 
  private:
-  void add(Step step);
+  struct History {
+    std::optional<std::size_t> inline_input{};
+    bool unfilled = false;  ///< It is an inline input that no step has yet copied in.
+    /// By the index of a step's action.
+    std::array<std::optional<StepId>, std::variant_size_v<decltype(Step::action)>> last_writers{};
+  };
 
-  Rates rates_;
+  BufferId add_buffer(const PlannedBuffer& buffer);
+  bool covers(const View& view) const;
+  void fill(BufferId buffer);
+  void add(Step step);
+  void append(Step step);
+
+  const PlanSetting& setting_;
   Plan plan_;
-  std::vector<std::optional<StepId>> last_writer_;
+  std::vector<History> histories_;                              ///< By buffer.
+  std::map<std::pair<BufferId, std::size_t>, BufferId> twins_;  ///< By buffer and device.
+  std::set<std::vector<BufferId>> tensors_;
 };
 
 }  // namespace telemat

@@ -1,12 +1,13 @@
 #include "server/plan/estimate.h"
 
 #include <algorithm>
+#include <map>
 
 namespace telemat {
 namespace {
 
 double distinct_bytes(const Layout& layout, const Shape& shape) {
-  auto bytes = static_cast<double>(size_of(layout.dtype));
+  auto bytes = static_cast<double>(layout.element_bytes());
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (layout.strides[axis] != 0) bytes *= static_cast<double>(shape[axis]);
   }
@@ -36,8 +37,24 @@ double estimate_seconds(const Launch& launch, const Rates& rates) {
   return rates.launch_seconds + seconds;
 }
 
-double estimate_seconds(std::size_t size_bytes, const Rates& rates) {
+double host_copy_seconds(std::size_t size_bytes, const Rates& rates) {
   return rates.launch_seconds + static_cast<double>(size_bytes) / rates.link_bytes_per_second;
+}
+
+double peer_copy_seconds(std::size_t size_bytes, const Rates& rates) {
+  return rates.launch_seconds + static_cast<double>(size_bytes) / rates.peer_bytes_per_second;
+}
+
+double elapsed_seconds(const Plan& plan) {
+  std::map<std::pair<std::size_t, std::size_t>, double> free_at;
+  std::vector<double> ends;
+  for (const Step& step : plan.steps) {
+    double& time = free_at[{step.device, step.action.index()}];
+    for (const StepId earlier : step.after) time = std::max(time, ends[earlier]);
+    time += step.seconds;
+    ends.push_back(time);
+  }
+  return ends.empty() ? 0 : std::ranges::max(ends);
 }
 
 ByteRange footprint(const Layout& layout, const Shape& shape) {
@@ -46,7 +63,7 @@ ByteRange footprint(const Layout& layout, const Shape& shape) {
     elements += (shape[axis] - 1) * layout.strides[axis];
   }
   return {static_cast<std::uint64_t>(offset_bytes(layout)),
-          static_cast<std::uint64_t>(elements) * size_of(layout.dtype)};
+          static_cast<std::uint64_t>(elements * layout.element_bytes())};
 }
 
 }  // namespace telemat

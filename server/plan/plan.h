@@ -1,4 +1,4 @@
-// A plan: the graph of steps that carries out one program on one device.
+// A plan: the graph of steps that carries out one program.
 #pragma once
 
 #include <cstddef>
@@ -14,11 +14,25 @@ namespace telemat {
 using BufferId = std::size_t;
 using StepId = std::size_t;
 
+/// The bytes of a dense tensor that one device holds: whole rows.
+struct Extent {
+  std::size_t device = 0;
+  ByteRange bytes{};
+};
+
+/// One extent of a program input that is on the server.
+struct InputExtent {
+  std::size_t input = 0;
+  std::size_t extent = 0;
+  bool replica = false;
+};
+
 /// Device memory that a plan uses.
 struct PlannedBuffer {
+  std::size_t device = 0;
   std::size_t size_bytes = 0;
-  /// The program input that already holds it. Otherwise the first step to write it allocates it.
-  std::optional<std::size_t> resident_input{};
+  /// Set if it exists already. Otherwise the first step to write it allocates it.
+  std::optional<InputExtent> resident{};
   /// It outlives the job. Otherwise it is freed when its last step has finished.
   bool kept = false;
 };
@@ -34,26 +48,52 @@ struct CopyIn {
   std::size_t input = 0;
 };
 
-/// Copies a result to the host, for the reply.
+/// Copies the next rows of a result to the host, for the reply.
 struct CopyOut {
   std::size_t output = 0;
 };
 
+/// Copies from a buffer on any device to one on the step's.
+struct CopyAcross {};
+
 struct Step {
-  std::variant<CopyIn, CopyOut, Launch> action;
+  std::size_t device = 0;  ///< All that it touches is here, but for the source of a CopyAcross.
+  std::variant<CopyIn, CopyOut, CopyAcross, Launch> action;
   std::vector<Region> reads{};  ///< For a launch, one for each of its inputs.
   std::optional<Region> write{};
-  std::vector<StepId> after{};  ///< The earlier steps that write what this one reads.
-  double seconds = 0;           ///< An estimate.
+  /// Earlier steps that write what this one reads. A device runs a job's steps of one kind in
+  /// order, so the last of each kind stands for the rest.
+  std::vector<StepId> after{};
+  double seconds = 0;  ///< An estimate.
+};
+
+/// What a plan asks of one device.
+struct Demand {
+  std::size_t peak_bytes = 0;  ///< The most that the job holds at once, scratch aside.
+  std::size_t kept_bytes = 0;  ///< The part of that which outlives it.
+  double seconds = 0;
 };
 
 struct Plan {
+  std::size_t home = 0;  ///< The device for all that is not sharded.
   std::vector<PlannedBuffer> buffers;
-  std::vector<Step> steps;        ///< In an order that respects `after`.
-  std::vector<BufferId> outputs;  ///< For each output of the program, its dense buffer.
-  std::size_t peak_bytes = 0;     ///< The most that the job holds at once, scratch aside.
-  double seconds = 0;
+  /// In an order that respects `after`, and in which no device exceeds its peak.
+  std::vector<Step> steps;
+  /// For each output of the program, its extents in order if it is kept, and otherwise nothing.
+  std::vector<std::vector<BufferId>> outputs;
+  std::vector<Demand> demands;  ///< By device.
+  double seconds = 0;           ///< Of all the steps together.
 };
+
+/// By buffer, how many times the steps read or write it.
+inline std::vector<std::size_t> count_uses(const Plan& plan) {
+  std::vector<std::size_t> uses(plan.buffers.size());
+  for (const Step& step : plan.steps) {
+    for (const Region& read : step.reads) ++uses[read.buffer];
+    if (step.write) ++uses[step.write->buffer];
+  }
+  return uses;
+}
 
 /// What a buffer takes from a device's memory.
 constexpr std::size_t allocated_size(std::size_t bytes) {

@@ -1,58 +1,96 @@
 #include "server/plan/planner.h"
 
-#include "server/plan/builder.h"
-#include "server/plan/lowering.h"
+#include "server/plan/movement.h"
+#include "server/plan/operations.h"
+#include "server/plan/outputs.h"
 
 namespace telemat {
+namespace {
 
-constexpr std::size_t kMostSteps = std::size_t{1} << 18;
+Spread gathered_at_home(PlanBuilder& plan, const Spread& tensor) {
+  const Box all = whole(tensor.type.shape);
+  return Spread::of_rows(plan, tensor.type,
+                         {fetch(plan, tensor, all, plan.setting().home, Strides::kRepeatable)});
+}
+
+Operand plan_input(PlanBuilder& plan, const Program& program, std::size_t number,
+                   const TensorType& type) {
+  const Input& input = program.inputs[number];
+  if (const auto* scalar = std::get_if<Scalar>(&input)) return *scalar;
+  if (std::holds_alternative<InlineTensor>(input)) {
+    return Spread::of_rows(plan, type, {plan.inlined(number, type)});
+  }
+  const Spread tensor = Spread::of_rows(plan, type, plan.resident(number, type));
+  return program.device ? gathered_at_home(plan, tensor) : tensor;
+}
+
+Spread as_tensor(PlanBuilder& plan, const Operand& operand) {
+  if (const auto* tensor = std::get_if<Spread>(&operand)) return *tensor;
+  const auto& scalar = std::get<Scalar>(operand);
+  return plan_fill(plan, scalar, {default_dtype(scalar), {}});
+}
+
+Spread plan_node(PlanBuilder& plan, const Operation& operation, std::span<const Operand> operands,
+                 const TensorType& type) {
+  if (type.elements() == 0) {
+    return Spread::of_rows(plan, type, {plan.allocate(plan.setting().home, type)});
+  }
+  const auto tensor = [&](std::size_t i) { return as_tensor(plan, operands[i]); };
+  return std::visit(
+      Overloaded{[&](ElementwiseOp op) { return plan_elementwise(plan, op, operands, type); },
+                 [&](const Reduction& how) { return plan_reduction(plan, how, tensor(0), type); },
+                 [&](const MatMulOptions& how) {
+                   return plan_product(plan, how, tensor(0), tensor(1), type);
+                 },
+                 [&](const Transpose& how) {
+                   Spread input = tensor(0);
+                   const Axes order = *permutation(how, input.type);
+                   return rearranged(std::move(input), {order.begin(), order.end()});
+                 }},
+      operation);
+}
+
+}  // namespace
 
 StatusOr<Plan> make_plan(const Program& program, std::span<const ValueType> types,
-                         const Rates& rates, const PlanBounds& bounds) {
-  PlanBuilder plan(rates);
+                         const PlanSetting& setting) {
+  PlanBuilder plan(setting);
   std::vector<std::optional<Operand>> values(types.size());
   // An input joins the plan at its first use, so that it holds memory no longer than it must.
-  const auto value = [&](std::size_t number) -> Operand& {
+  const auto value = [&](std::size_t number) -> const Operand& {
     std::optional<Operand>& known = values[number];
-    if (known) return *known;
-    const Input& input = program.inputs[number];
-    if (const auto* scalar = std::get_if<Scalar>(&input)) return known.emplace(*scalar);
-    const TensorType& type = types[number].tensor;
-    return known.emplace(std::holds_alternative<TensorRef>(input) ? plan.resident(number, type)
-                                                                  : plan.copy_in(number, type));
-  };
-  const auto check_length = [&] {
-    if (plan.steps() > kMostSteps) {
-      return error(reason::kLimitExceeded, "the job has over ", kMostSteps,
-                   " steps; send it in parts");
-    }
-    if (plan.seconds() <= bounds.seconds) return OkStatus();
-    return error(reason::kLimitExceeded, "the job would take over ", plan.seconds(),
-                 " s by estimate, and the limit is ", bounds.seconds,
-                 " s (--max-job-time); send it in parts");
+    return known ? *known : known.emplace(plan_input(plan, program, number, types[number].tensor));
   };
 
   std::size_t next = program.inputs.size();
   for (const Node& node : program.nodes) {
-    // Before it is lowered, since the work of cutting it into slices grows with its size.
-    if (const TensorType& type = types[next].tensor; type.size_bytes() > bounds.value_bytes) {
+    // Before it is planned, since the work of cutting it into slices grows with its size.
+    const TensorType& type = types[next].tensor;
+    if (type.size_bytes() > setting.value_bytes) {
       return error(reason::kOutOfMemory, operation_name(node.operation), " gives ", to_string(type),
-                   ", which needs ", format_bytes(type.size_bytes()), ", and the device has ",
-                   format_bytes(bounds.value_bytes), "; work in smaller parts");
+                   ", which needs ", format_bytes(type.size_bytes()), ", and the job can have ",
+                   format_bytes(setting.value_bytes), " at most; work in smaller parts");
     }
     std::vector<Operand> operands;
     operands.reserve(node.operands.size());
     for (const std::size_t number : node.operands) operands.push_back(value(number));
-    values[next] = lower(plan, node.operation, operands, types[next].tensor);
-    ++next;
-    RETURN_IF_ERROR(check_length());
+    values[next++] = plan_node(plan, node.operation, operands, type);
+    RETURN_IF_ERROR(plan.check_length());
   }
   for (const Output& output : program.outputs) {
-    const View dense = materialize(plan, value(output.value), types[output.value].tensor.dtype);
-    values[output.value] = dense;
-    plan.output(dense.buffer, !std::holds_alternative<Reply>(output.destination));
-    RETURN_IF_ERROR(check_length());
+    Spread dense = plan_output(plan, as_tensor(plan, value(output.value)), output);
+    // Another output of the value may want it whole.
+    if (!output.shard) values[output.value] = std::move(dense);
+    RETURN_IF_ERROR(plan.check_length());
   }
+  return std::move(plan).finish();
+}
+
+Plan make_copy_plan(const PlanSetting& setting) {
+  PlanBuilder plan(setting);
+  const auto size = static_cast<std::int64_t>(setting.inputs[0].extents.back().bytes.end());
+  const TensorType bytes{DType::kUInt8, {size}};
+  plan.keep(gathered_at_home(plan, Spread::of_rows(plan, bytes, plan.resident(0, bytes))).views);
   return std::move(plan).finish();
 }
 

@@ -1,6 +1,7 @@
 #include "server/plan/tiler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/shape.h"
@@ -17,6 +18,12 @@ constexpr std::int64_t kGranule = 256;
 
 /// Grids end at 65,535 along the axis that libraries use for batches.
 constexpr std::int64_t kLongestBatch = 32768;
+
+/// A power of two that tiles of about `length` can be rounded to at little cost in balance.
+std::int64_t granule_for(std::int64_t length) {
+  const auto most = static_cast<std::uint64_t>(std::clamp<std::int64_t>(length / 16, 1, kGranule));
+  return static_cast<std::int64_t>(std::bit_floor(most));
+}
 
 template <class Visitor>
 void each_layout(Launch& launch, Visitor visitor) {
@@ -65,10 +72,62 @@ std::vector<Tile> tile(std::int64_t length, std::int64_t pieces, std::int64_t gr
   return tiles;
 }
 
+Tile overlap(Tile a, Tile b) {
+  const std::int64_t first = std::max(a.first, b.first);
+  return {first, std::min(a.end(), b.end()) - first};
+}
+
+std::vector<Tile> share_out(std::int64_t length, std::size_t shares) {
+  const std::int64_t count = std::min(length, static_cast<std::int64_t>(shares));
+  std::vector<Tile> tiles;
+  for (std::int64_t i = 1, first = 0; i <= count; ++i) {
+    const std::int64_t granule = granule_for(length / count);
+    const std::int64_t end = i == count ? length : length * i / count / granule * granule;
+    tiles.push_back({first, end - first});
+    first = end;
+  }
+  return tiles;
+}
+
+std::vector<Tile> panels(Tile range, std::size_t bytes_per_index, std::size_t most_bytes) {
+  const auto most =
+      static_cast<std::int64_t>(std::max<std::size_t>(most_bytes / bytes_per_index, 1));
+  if (range.length <= most) return {range};
+  const std::int64_t granule = granule_for(most);
+  std::vector<Tile> tiles =
+      tile(range.length, ceil_div(range.length, most / granule * granule), granule);
+  for (Tile& each : tiles) each.first += range.first;
+  return tiles;
+}
+
+std::int64_t row_count(const TensorType& type) { return type.shape.empty() ? 1 : type.shape[0]; }
+
+std::vector<Extent> even_extents(const TensorType& type, std::size_t devices) {
+  const std::size_t row_bytes = type.size_bytes() / row_count(type);
+  std::vector<Extent> extents;
+  for (const Tile& rows : share_out(row_count(type), devices)) {
+    extents.push_back({extents.size(), {rows.first * row_bytes, rows.length * row_bytes}});
+  }
+  return extents;
+}
+
+std::vector<Shard> shards_of(const TensorType& type, std::span<const Extent> extents) {
+  std::vector<Shard> shards;
+  for (const Extent& extent : extents) {
+    Shard& shard =
+        shards.emplace_back(Shard{static_cast<std::uint32_t>(extent.device), 0, row_count(type)});
+    if (extents.size() == 1) break;
+    const std::size_t row_bytes = type.size_bytes() / row_count(type);
+    shard.first_row = static_cast<std::int64_t>(extent.bytes.offset / row_bytes);
+    shard.rows = static_cast<std::int64_t>(extent.bytes.size_bytes / row_bytes);
+  }
+  return shards;
+}
+
 std::vector<ByteRange> row_blocks(const TensorType& type) {
   const auto size = static_cast<std::int64_t>(type.size_bytes());
   if (size == 0) return {};
-  const std::int64_t row_bytes = type.shape.empty() ? size : size / type.shape[0];
+  const std::int64_t row_bytes = size / row_count(type);
   std::vector<ByteRange> blocks;
   for (const Tile& part : tile(size, ceil_div(size, kBlockBytes), row_bytes)) {
     blocks.push_back(

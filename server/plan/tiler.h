@@ -1,4 +1,4 @@
-// Cuts tensors into row blocks and long launches into slices.
+// Cuts tensors into shards, panels and row blocks, and long launches into slices.
 #pragma once
 
 #include <cstdint>
@@ -7,16 +7,38 @@
 #include "core/launch.h"
 #include "core/program.h"
 #include "core/rates.h"
+#include "server/plan/plan.h"
 
 namespace telemat {
 
 struct Tile {
   std::int64_t first = 0;
   std::int64_t length = 0;
+
+  std::int64_t end() const { return first + length; }
+  bool operator==(const Tile&) const = default;
 };
+
+/// Its length is 0 or less if they have nothing in common.
+Tile overlap(Tile a, Tile b);
 
 /// Cuts [0, length) into at most `pieces` near-equal tiles that start at multiples of `granule`.
 std::vector<Tile> tile(std::int64_t length, std::int64_t pieces, std::int64_t granule);
+
+/// Cuts [0, length) into `shares` near-equal tiles, or into single indices if there are too few.
+std::vector<Tile> share_out(std::int64_t length, std::size_t shares);
+
+/// Cuts `range` into tiles of at most `most_bytes`, or of one index if that is larger.
+std::vector<Tile> panels(Tile range, std::size_t bytes_per_index, std::size_t most_bytes);
+
+/// The rows of a tensor; one if it has no axes.
+std::int64_t row_count(const TensorType& type);
+
+/// Near-equal shards, on the first devices, of a tensor that is not empty.
+std::vector<Extent> even_extents(const TensorType& type, std::size_t devices);
+
+/// The rows that each extent of a tensor holds.
+std::vector<Shard> shards_of(const TensorType& type, std::span<const Extent> extents);
 
 /// The bytes of each block of whole rows, for a tensor that arrives piece by piece.
 std::vector<ByteRange> row_blocks(const TensorType& type);

@@ -18,6 +18,7 @@ v1::Node& one_node(Request& request, v1::Program& program) {
   v1::Output& output = *program.add_outputs();
   output.set_value(program.inputs_size());
   output.mutable_destination()->Swap(request.mutable_destination());
+  if (request.has_device()) program.set_device(request.device());
   return node;
 }
 
@@ -82,6 +83,7 @@ Task run_job(Call& call) {
     wire::encode(result.items[i].tensor, reply != nullptr && reply->as_numbers,
                  *item.mutable_data());
     item.set_generation(result.items[i].generation);
+    wire::encode(result.items[i].shards, *item.mutable_shards());
   }
   wire::encode(result.report, *response.mutable_report());
   co_return call.reply(response);

@@ -25,8 +25,12 @@ StatusOr<Upload> open_upload(Call& call, const v1::UploadRequest& first) {
   if (!first.has_header()) {
     return error(reason::kBadRequest, "an upload's first message must have the header");
   }
-  ASSIGN_OR_RETURN(const TensorType type, wire::decode(first.header().type()));
-  return call.engine().uploads().open(call.tenant(), wire::decode(first.header().tensor()), type);
+  const v1::UploadHeader& header = first.header();
+  ASSIGN_OR_RETURN(const TensorType type, wire::decode(header.type()));
+  Placement placement{.shard = header.shard()};
+  if (header.has_device()) placement.device = header.device();
+  return call.engine().uploads().open(call.tenant(), wire::decode(header.tensor()), type,
+                                      placement);
 }
 
 Task upload(Call& call) {
@@ -57,10 +61,11 @@ Task upload(Call& call) {
     if (!fits.ok()) co_return discard(fits);
 
     for (std::uint64_t offset = head.offset(); payload->size() > 0;) {
-      const std::size_t size = std::min(payload->size(), kLargestChunkBytes);
       Pending<Chunk> pending = call.pending<Chunk>();
-      uploads.stage(*upload, size, pending.completion());
+      uploads.stage(*upload, {offset, std::min(payload->size(), kLargestChunkBytes)},
+                    pending.completion());
       CO_ASSIGN_OR_RETURN(Chunk chunk, co_await pending);
+      const std::size_t size = chunk->bytes().size();
       payload->read(chunk->bytes());
       CO_RETURN_IF_ERROR(uploads.write(*upload, offset, std::move(chunk)));
       offset += size;

@@ -52,9 +52,10 @@ class Budget {
 
   std::size_t capacity_bytes() const { return capacity_; }
   std::size_t used_bytes() const { return used_; }
+  std::size_t free_bytes() const { return capacity_ - used_; }
 
   std::optional<Reservation> reserve(std::size_t bytes) {
-    if (bytes > capacity_ - used_) return std::nullopt;
+    if (bytes > free_bytes()) return std::nullopt;
     used_ += bytes;
     return Reservation(&used_, bytes);
   }
@@ -64,10 +65,11 @@ class Budget {
   std::size_t used_ = 0;
 };
 
-/// Device memory, and its part of the budget.
+/// Device memory, and its part of the device's budgets.
 struct Allocation {
   Buffer buffer;
   Reservation reservation;
+  Reservation claim;  ///< If it outlives a job: as a tensor, or as a replica.
 };
 
 }  // namespace telemat

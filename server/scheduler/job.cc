@@ -8,45 +8,79 @@ namespace {
 
 constexpr std::size_t kPinnedAlignment = 16;
 
-/// The device bytes that a copy step moves.
-const Region& copied(const Step& step) { return step.write ? *step.write : step.reads.front(); }
+/// Null for the steps that no backlog limits: they are small, and bounded by their pinned memory.
+Backlog* backlog_of(Lane& lane, const Step& step) {
+  if (std::holds_alternative<Launch>(step.action)) return &lane.launches;
+  return std::holds_alternative<CopyAcross>(step.action) ? &lane.peer_copies : nullptr;
+}
 
-/// Separates a lost device, which is returned, from a failure of this job alone.
-Status unless_fault(const Status& status, Status& job_failure) {
-  if (has_reason(status, reason::kDeviceFault)) return status;
-  job_failure.Update(status);
-  return OkStatus();
+std::size_t nanoseconds_of(const Step& step) {
+  return static_cast<std::size_t>(step.seconds * 1e9);
 }
 
 }  // namespace
 
-Job::Job(Device& device, std::size_t device_index, JobRequest request)
-    : device_(device),
-      device_index_(device_index),
+std::size_t Lane::queued_steps() const {
+  std::size_t count = 0;
+  for (const auto& kind : queued) count += kind.size();
+  return count;
+}
+
+Job::Job(Fleet& fleet, JobRequest request, Plan plan, Origin origin)
+    : fleet_(fleet),
       request_(std::move(request)),
-      buffers_(request_.plan.buffers.size()),
-      uses_left_(request_.plan.buffers.size()) {
-  for (const Step& step : request_.plan.steps) {
-    const auto* launch = std::get_if<Launch>(&step.action);
-    launchables_.push_back(launch != nullptr ? device_.prepare(*launch, tenant()) : nullptr);
-    pinned_offsets_.push_back(pinned_bytes_);
-    if (launch == nullptr) {
-      pinned_bytes_ += (copied(step).bytes.size_bytes + kPinnedAlignment - 1) & -kPinnedAlignment;
+      plan_(std::move(plan)),
+      origin_(origin),
+      progress_(plan_.steps.size()),
+      memory_(fleet, plan_, request_) {
+  std::vector<std::vector<StepId>> steps(fleet.devices.size());
+  std::map<std::size_t, std::size_t> input_offsets;
+  const auto take_pinned = [&](const Region& region) {
+    const std::size_t padded = (region.bytes.size_bytes + kPinnedAlignment - 1) & -kPinnedAlignment;
+    return std::exchange(pinned_bytes_, pinned_bytes_ + padded);
+  };
+  for (StepId id = 0; id < plan_.steps.size(); ++id) {
+    const Step& step = plan_.steps[id];
+    Progress& progress = progress_[id];
+    steps[step.device].push_back(id);
+    if (const auto* launch = std::get_if<Launch>(&step.action)) {
+      progress.launchable = fleet.devices[step.device].device.prepare(*launch, request_.tenant);
+    } else if (const auto* copy = std::get_if<CopyIn>(&step.action)) {
+      // Every device that reads an input copies it from one place.
+      if (!input_offsets.contains(copy->input))
+        input_offsets[copy->input] = take_pinned(*step.write);
+      progress.pinned_offset = input_offsets[copy->input];
+    } else if (std::holds_alternative<CopyOut>(step.action)) {
+      progress.pinned_offset = take_pinned(step.reads[0]);
     }
-    for (const Region& read : step.reads) ++uses_left_[read.buffer];
-    if (step.write) ++uses_left_[step.write->buffer];
+  }
+  for (DeviceState& state : fleet.devices) {
+    if (steps[state.index].empty() && state.index != plan_.home) continue;
+    std::size_t nanoseconds = 0;
+    for (const StepId id : steps[state.index]) nanoseconds += nanoseconds_of(plan_.steps[id]);
+    lanes_.push_back({.state = state,
+                      .load = state.load.reserve(nanoseconds).value(),
+                      .steps = std::move(steps[state.index])});
   }
 }
 
+/// Separates a lost device, which is returned, from a failure of this job alone.
+Status Job::unless_fault(const Status& status) {
+  if (has_reason(status, reason::kDeviceFault)) return status;
+  fail(status);
+  return OkStatus();
+}
+
 StatusOr<bool> Job::prepared() {
-  for (; prepared_steps_ < launchables_.size() && !failed(); ++prepared_steps_) {
-    Launchable* launchable = launchables_[prepared_steps_].get();
+  for (; prepared_steps_ < progress_.size() && !failed(); ++prepared_steps_) {
+    Launchable* launchable = progress_[prepared_steps_].launchable.get();
     if (launchable == nullptr) continue;
     const StatusOr<bool> ready = launchable->ready();
-    RETURN_IF_ERROR(unless_fault(ready.status(), failure_));
+    RETURN_IF_ERROR(unless_fault(ready.status()));
     if (failed()) break;
     if (!*ready) return false;
-    scratch_bytes_ = std::max(scratch_bytes_, launchable->scratch_bytes());
+    // A device's launches share one stream, so they can share one scratch buffer.
+    memory_.need_scratch(plan_.steps[prepared_steps_].device, launchable->scratch_bytes());
     if (std::ranges::count(report_.methods, launchable->method()) == 0) {
       report_.methods.emplace_back(launchable->method());
     }
@@ -54,124 +88,163 @@ StatusOr<bool> Job::prepared() {
   return true;
 }
 
-std::size_t Job::device_bytes() const {
-  return request_.plan.peak_bytes + allocated_size(scratch_bytes_);
-}
-
-void Job::start(Reservation memory, std::unique_ptr<Staging> pinned, Stream compute) {
-  unspent_ = std::move(memory);
-  pinned_ = std::move(pinned);
-  compute_ = compute;
-  // The launches share one stream, so they can share one scratch buffer.
-  if (scratch_bytes_ > 0) fail(allocate(scratch_bytes_, scratch_));
-}
-
-const ValueRef* Job::resident(BufferId buffer) const {
-  const std::optional<std::size_t>& input = request_.plan.buffers[buffer].resident_input;
-  return input ? &std::get<ValueRef>(request_.inputs[*input]) : nullptr;
-}
-
-std::byte* Job::address(BufferId buffer) const {
-  const ValueRef* value = resident(buffer);
-  return value != nullptr ? (*value)->data() : buffers_[buffer].buffer.get();
-}
-
-bool Job::inputs_present(const Step& step) {
-  return std::ranges::all_of(step.reads, [&](const Region& read) {
-    const ValueRef* value = resident(read.buffer);
-    if (value == nullptr) return true;
-    fail((*value)->failure());
-    return (*value)->present(read.bytes);
-  });
-}
-
-Status Job::allocate(std::size_t size_bytes, Allocation& into) {
-  ASSIGN_OR_RETURN(into.buffer, device_.allocate(size_bytes));
-  into.reservation = unspent_.split(allocated_size(size_bytes));
-  return OkStatus();
-}
-
-StatusOr<bool> Job::allocate(BufferId buffer, Budget* spare) {
-  if (buffers_[buffer].buffer != nullptr) return true;
-  const std::size_t size = request_.plan.buffers[buffer].size_bytes;
-  if (allocated_size(size) > unspent_.bytes()) {
-    auto more =
-        spare != nullptr ? spare->reserve(allocated_size(size) - unspent_.bytes()) : std::nullopt;
-    if (!more) return false;
-    unspent_.merge(*std::move(more));
+bool Job::inputs_placed() {
+  for (; placed_inputs_ < request_.inputs.size(); ++placed_inputs_) {
+    const Value* value = request_.resident(placed_inputs_);
+    if (value == nullptr || value->has_memory()) continue;
+    fail_with_inputs();
+    return failed();
   }
-  RETURN_IF_ERROR(unless_fault(allocate(size, buffers_[buffer]), failure_));
-  return !failed();
-}
-
-StatusOr<bool> Job::queue_step(Time now, Budget* spare) {
-  const StepId id = retired_ + queued_.size();
-  if (id == request_.plan.steps.size()) return false;
-  const Step& step = request_.plan.steps[id];
-  if (!inputs_present(step) || failed()) return false;
-  if (step.write) {
-    ASSIGN_OR_RETURN(const bool allocated, allocate(step.write->buffer, spare));
-    if (!allocated) return false;
-  }
-  if (!started_) started_ = now;
-
-  const Stream stream = std::visit(Overloaded{[](const CopyIn&) { return Stream::kUpload; },
-                                              [](const CopyOut&) { return Stream::kDownload; },
-                                              [&](const Launch&) { return compute_; }},
-                                   step.action);
-  for (const StepId earlier : step.after) {
-    if (earlier >= retired_ && queued_[earlier - retired_].stream != stream) {
-      RETURN_IF_ERROR(device_.wait(stream, *queued_[earlier - retired_].end));
-    }
-  }
-  if (const auto* copy = std::get_if<CopyIn>(&step.action)) {
-    const auto bytes = std::get<InlineTensor>(request_.inputs[copy->input]).bytes;
-    std::memcpy(&pinned_->bytes()[pinned_offsets_[id]], bytes.data(), bytes.size());
-  }
-  QueuedStep& queued = queued_.emplace_back(QueuedStep{stream});
-  queued_seconds_ += step.seconds;
-  ASSIGN_OR_RETURN(queued.start, device_.record(stream));
-  RETURN_IF_ERROR(unless_fault(run(id, stream), failure_));
-  ASSIGN_OR_RETURN(queued.end, device_.record(stream));
   return true;
 }
 
-Status Job::run(StepId id, Stream stream) {
-  const Step& step = request_.plan.steps[id];
-  if (launchables_[id] == nullptr) {
-    std::byte* host = &pinned_->bytes()[pinned_offsets_[id]];
-    std::byte* device = address(copied(step).buffer);
-    const std::size_t size = copied(step).bytes.size_bytes;
-    return step.write ? device_.copy(stream, device, host, size)
-                      : device_.copy(stream, host, device, size);
+StatusOr<bool> Job::start(Replicas& replicas) {
+  std::unique_ptr<Staging> pinned =
+      fleet_.devices[plan_.home].inlined.take(request_.tenant, pinned_bytes_);
+  if (pinned == nullptr || !memory_.reserve(replicas, makes_replica() ? &DeviceState::replicas
+                                                                      : &DeviceState::tensors)) {
+    return false;
   }
-  std::vector<const std::byte*> inputs;
-  inputs.reserve(step.reads.size());
-  for (const Region& read : step.reads) inputs.push_back(address(read.buffer));
-  return launchables_[id]->run(stream,
-                               {inputs, address(step.write->buffer), scratch_.buffer.get()});
+  pinned_ = std::move(pinned);
+  staged_.resize(request_.inputs.size());
+  RETURN_IF_ERROR(unless_fault(memory_.allocate_scratch()));
+  return true;
 }
 
-Status Job::retire_steps() {
-  for (; !queued_.empty(); queued_.pop_front(), ++retired_) {
-    const QueuedStep& queued = queued_.front();
-    ASSIGN_OR_RETURN(const bool reached, queued.end->reached());
-    if (!reached) return OkStatus();
-    const Step& step = request_.plan.steps[retired_];
-    (queued.stream == compute_ ? report_.compute_seconds : report_.transfer_seconds) +=
-        queued.end->seconds_since(*queued.start);
-    queued_seconds_ -= step.seconds;
-    for (const Region& read : step.reads) release(read);
-    if (step.write) release(*step.write);
+const Step* Job::next_step(const Lane& lane) {
+  if (lane.next == lane.steps.size() || failed()) return nullptr;
+  const Step& step = plan_.steps[lane.steps[lane.next]];
+  // Waiting on an event that is not yet recorded would do nothing.
+  if (!std::ranges::all_of(step.after, [&](StepId id) { return progress_[id].begun; }))
+    return nullptr;
+  for (const Region& read : step.reads) {
+    const StatusOr<bool> present = memory_.present(read);
+    fail(present.status());
+    if (!present.value_or(false)) return nullptr;
   }
-  queued_seconds_ = 0;
+  return &step;
+}
+
+Stream Job::stream_of(const Step& step) const {
+  const auto compute = [&](const Launch&) {
+    return std::ranges::find(lanes_, step.device, [](const Lane& lane) { return lane.state.index; })
+        ->compute;
+  };
+  return std::visit(Overloaded{[](const CopyIn&) { return Stream::kUpload; },
+                               [](const CopyOut&) { return Stream::kDownload; },
+                               [](const CopyAcross&) { return Stream::kPeer; }, compute},
+                    step.action);
+}
+
+Status Job::wait_for_writers(const Step& step) {
+  for (const StepId id : step.after) {
+    const Event* end = progress_[id].end.get();
+    if (end == nullptr) continue;
+    const Step& writer = plan_.steps[id];
+    if (std::holds_alternative<CopyAcross>(step.action)) {
+      RETURN_IF_ERROR(fleet_.links.wait(writer.device, step.device, *end));
+    } else if (writer.action.index() != step.action.index()) {
+      RETURN_IF_ERROR(fleet_.devices[step.device].device.wait(stream_of(step), *end));
+    }
+  }
   return OkStatus();
 }
 
-void Job::release(const Region& region) {
-  if (--uses_left_[region.buffer] > 0 || request_.plan.buffers[region.buffer].kept) return;
-  Allocation freed = std::move(buffers_[region.buffer]);
-  unspent_.merge(std::move(freed.reservation));
+StatusOr<bool> Job::queue_step(Lane& lane, Time now, bool more) {
+  const StepId id = lane.steps[lane.next];
+  const Step& step = plan_.steps[id];
+  if (step.write) {
+    const StatusOr<bool> allocated = memory_.allocate(step.write->buffer, more);
+    RETURN_IF_ERROR(unless_fault(allocated.status()));
+    if (!allocated.value_or(false)) return false;
+  }
+  if (!started_) started_ = now;
+  if (const auto* copy = std::get_if<CopyIn>(&step.action);
+      copy != nullptr && !staged_[copy->input]) {
+    const auto bytes = std::get<InlineTensor>(request_.inputs[copy->input]).bytes;
+    std::memcpy(&pinned_->bytes()[progress_[id].pinned_offset], bytes.data(), bytes.size());
+    staged_[copy->input] = true;
+  }
+  RETURN_IF_ERROR(wait_for_writers(step));
+
+  ++lane.next;
+  ++queued_;
+  progress_[id].begun = true;
+  if (Backlog* backlog = backlog_of(lane, step)) {
+    ++backlog->steps;
+    backlog->seconds += step.seconds;
+  }
+  Lane::Queued& queued = lane.queued.at(step.action.index()).emplace_back(Lane::Queued{id});
+  ASSIGN_OR_RETURN(queued.start, lane.state.device.record(stream_of(step)));
+  RETURN_IF_ERROR(unless_fault(run(id)));
+  ASSIGN_OR_RETURN(progress_[id].end, lane.state.device.record(stream_of(step)));
+  return true;
+}
+
+Status Job::run(StepId id) {
+  const Step& step = plan_.steps[id];
+  Device& device = fleet_.devices[step.device].device;
+  const Stream stream = stream_of(step);
+  const auto at = [&](const Region& region) {
+    return memory_.address(region.buffer) + region.bytes.offset;
+  };
+  const auto host = [&] { return &pinned_->bytes()[progress_[id].pinned_offset]; };
+  return std::visit(
+      Overloaded{
+          [&](const CopyIn&) {
+            return device.copy(stream, at(*step.write), host(), step.write->bytes.size_bytes);
+          },
+          [&](const CopyOut&) {
+            return device.copy(stream, host(), at(step.reads[0]), step.reads[0].bytes.size_bytes);
+          },
+          [&](const CopyAcross&) {
+            const Region& from = step.reads[0];
+            return fleet_.links.copy(plan_.buffers[from.buffer].device, at(from), step.device,
+                                     at(*step.write), from.bytes.size_bytes);
+          },
+          [&](const Launch&) {
+            std::vector<const std::byte*> inputs;
+            inputs.reserve(step.reads.size());
+            for (const Region& read : step.reads) inputs.push_back(memory_.address(read.buffer));
+            return progress_[id].launchable->run(
+                stream,
+                {inputs, memory_.address(step.write->buffer), memory_.scratch(step.device)});
+          }},
+      step.action);
+}
+
+Status Job::retire_steps() {
+  for (Lane& lane : lanes_) {
+    for (std::list<Lane::Queued>& kind : lane.queued) {
+      for (; !kind.empty(); kind.pop_front()) {
+        ASSIGN_OR_RETURN(const bool reached, progress_[kind.front().id].end->reached());
+        if (!reached) break;
+        retire(lane, kind.front());
+      }
+    }
+  }
+  return OkStatus();
+}
+
+void Job::retire(Lane& lane, const Lane::Queued& queued) {
+  const Step& step = plan_.steps[queued.id];
+  const std::unique_ptr<Event> end = std::move(progress_[queued.id].end);
+  (std::holds_alternative<Launch>(step.action) ? lane.compute_seconds : lane.transfer_seconds) +=
+      end->seconds_since(*queued.start);
+  if (Backlog* backlog = backlog_of(lane, step)) {
+    backlog->seconds = --backlog->steps == 0 ? 0 : backlog->seconds - step.seconds;
+  }
+  lane.load.split(nanoseconds_of(step));
+  --queued_;
+  ++retired_;
+  for (const Region& read : step.reads) {
+    if (const std::size_t source = plan_.buffers[read.buffer].device; source != step.device) {
+      fleet_.links.count(source, step.device, read.bytes.size_bytes);
+      report_.peer_bytes += read.bytes.size_bytes;
+    }
+    memory_.release(read);
+  }
+  if (step.write) memory_.release(*step.write);
 }
 
 bool Job::awaits_bytes() const {
@@ -181,36 +254,36 @@ bool Job::awaits_bytes() const {
   });
 }
 
-bool Job::finished() {
-  if (!queued_.empty()) return false;
+void Job::fail_with_inputs() {
   for (const JobRequest::Input& input : request_.inputs) {
     if (const auto* value = std::get_if<ValueRef>(&input)) fail((*value)->failure());
   }
-  return failed() || (!awaits_bytes() && retired_ == request_.plan.steps.size());
+}
+
+bool Job::finished() {
+  if (has_queued_steps()) return false;
+  fail_with_inputs();
+  return failed() || (!awaits_bytes() && retired_ == plan_.steps.size());
 }
 
 JobOutcome Job::outcome(Time now) {
-  const Plan& plan = request_.plan;
-  JobOutcome outcome{std::vector<JobOutcome::Output>(plan.outputs.size()), std::move(report_)};
-  outcome.report.device = device_index_;
-  outcome.report.queue_seconds = to_seconds(started_.value_or(now) - request_.accepted);
-  std::vector<ValueRef> values(plan.buffers.size());
-  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
-    const BufferId buffer = plan.outputs[i];
-    if (const ValueRef* input = resident(buffer)) {
-      values[buffer] = *input;
-    } else if (plan.buffers[buffer].kept && values[buffer] == nullptr) {
-      values[buffer] = std::make_shared<Value>(device_index_, std::move(buffers_[buffer]),
-                                               plan.buffers[buffer].size_bytes);
-    }
-    outcome.outputs[i].value = values[buffer];
+  report_.device = plan_.home;
+  report_.queue_seconds = to_seconds(started_.value_or(now) - request_.accepted);
+  for (const Lane& lane : lanes_) {
+    if (!lane.steps.empty()) report_.devices.push_back(lane.state.index);
+    report_.compute_seconds = std::max(report_.compute_seconds, lane.compute_seconds);
+    report_.transfer_seconds = std::max(report_.transfer_seconds, lane.transfer_seconds);
   }
-  for (StepId id = 0; id < plan.steps.size(); ++id) {
-    if (const auto* copy = std::get_if<CopyOut>(&plan.steps[id].action)) {
-      outcome.outputs[copy->output].bytes = std::make_shared<std::string>(
-          reinterpret_cast<const char*>(&pinned_->bytes()[pinned_offsets_[id]]),
-          copied(plan.steps[id]).bytes.size_bytes);
-    }
+  JobOutcome outcome{{}, std::move(report_)};
+  for (ValueRef& value : memory_.take_results()) outcome.outputs.push_back({std::move(value)});
+  // The parts of a reply are copied out in order.
+  for (StepId id = 0; id < plan_.steps.size(); ++id) {
+    const auto* copy = std::get_if<CopyOut>(&plan_.steps[id].action);
+    if (copy == nullptr) continue;
+    std::shared_ptr<std::string>& bytes = outcome.outputs[copy->output].bytes;
+    if (bytes == nullptr) bytes = std::make_shared<std::string>();
+    bytes->append(reinterpret_cast<const char*>(&pinned_->bytes()[progress_[id].pinned_offset]),
+                  plan_.steps[id].reads[0].bytes.size_bytes);
   }
   return outcome;
 }

@@ -1,65 +1,86 @@
 #pragma once
 
-#include <deque>
+#include <array>
+#include <list>
 #include <memory>
-#include <variant>
 #include <vector>
 
-#include "core/clock.h"
-#include "core/request.h"
-#include "server/plan/plan.h"
-#include "server/scheduler/budget.h"
-#include "server/scheduler/staging.h"
-#include "server/scheduler/value.h"
+#include "server/scheduler/job_memory.h"
 
 namespace telemat {
 
-struct JobOutcome {
-  struct Output {
-    ValueRef value{};                            ///< If its buffer is kept or was resident.
-    std::shared_ptr<const std::string> bytes{};  ///< If it was copied out.
+/// What is queued on a device and not yet retired.
+struct Backlog {
+  std::size_t steps = 0;
+  double seconds = 0;
+};
+
+/// A job's steps on one device. They are queued in the plan's order, each kind on its own stream.
+struct Lane {
+  struct Queued {
+    StepId id = 0;
+    std::unique_ptr<Event> start{};
   };
-  std::vector<Output> outputs;
-  JobReport report;
+
+  std::size_t queued_steps() const;
+
+  DeviceState& state;
+  Reservation load{};
+  Stream compute = Stream::kCompute0;
+  std::vector<StepId> steps{};
+  std::size_t next = 0;  ///< In `steps`.
+  /// By the index of the steps' action.
+  std::array<std::list<Queued>, std::variant_size_v<decltype(Step::action)>> queued{};
+  Backlog launches{};
+  Backlog peer_copies{};
+  double compute_seconds = 0;
+  double transfer_seconds = 0;
 };
 
-struct JobRequest {
-  /// What the scheduler needs of each program input; nothing for a scalar.
-  using Input = std::variant<std::monostate, InlineTensor, ValueRef>;
-
-  Tenant tenant;
-  Plan plan;
-  std::vector<Input> inputs;
-  Time accepted;
-  Completion<JobOutcome> done;
-};
-
-/// One plan's progress on one device: it prepares, is given its memory, and then queues and
-/// retires steps in order. An error returned from a method means that the device is lost; the
-/// job's own errors go to its completion.
+/// One plan's progress: it prepares, is given its memory, and then queues and retires steps. The
+/// lanes go at their own pace. The earliest step of the plan that is not queued can always go once
+/// those before it have retired, so they never wait for each other in a ring. An error returned
+/// from a method means that a device is lost; the job's own errors go to its completion.
 class Job {
  public:
-  Job(Device& device, std::size_t device_index, JobRequest request);
+  enum class Origin : std::uint8_t {
+    kClient,
+    kPlacedAgain,  ///< A client's, for which the first placement had no room.
+    kReplica,      ///< The server's own, which is not counted among the clients'.
+  };
 
-  const Tenant& tenant() const { return request_.tenant; }
-  double estimated_seconds() const { return request_.plan.seconds; }
+  Job(Fleet& fleet, JobRequest request, Plan plan, Origin origin = Origin::kClient);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  const Plan& plan() const { return plan_; }
+  bool makes_replica() const { return origin_ == Origin::kReplica; }
+  bool first_placement() const { return origin_ == Origin::kClient; }
+  const JobMemory& memory() const { return memory_; }
+  /// In order of devices. The home has one even if it has no steps.
+  std::vector<Lane>& lanes() { return lanes_; }
+  const std::vector<Lane>& lanes() const { return lanes_; }
 
   /// Whether its kernels are ready, or it has failed. The sizes are known from then on.
   StatusOr<bool> prepared();
-  std::size_t device_bytes() const;
+  /// Whether every input has its memory, or one has failed.
+  bool inputs_placed();
   std::size_t pinned_bytes() const { return pinned_bytes_; }
 
-  void start(Reservation memory, std::unique_ptr<Staging> pinned, Stream compute);
-  Stream stream() const { return compute_; }
+  /// Takes all its memory or none, and says which.
+  StatusOr<bool> start(Replicas& replicas);
+  /// For a job that has not started. Nothing else may be done with it afterwards.
+  JobRequest withdraw() { return std::move(request_); }
 
-  /// Queues the next step if its blocks are present and its memory is free, and says whether it
-  /// did. It may take more from `spare`, if given, so as not to wait for earlier steps' memory.
-  StatusOr<bool> queue_step(Time now, Budget* spare);
+  /// Null if the lane has no step that could be queued now, memory aside.
+  const Step* next_step(const Lane& lane);
+  /// Queues that step if its memory is free, and says whether it did. It may take `more` than its
+  /// reservation, so as not to wait for earlier steps' memory.
+  StatusOr<bool> queue_step(Lane& lane, Time now, bool more);
   Status retire_steps();
-  std::size_t queued_steps() const { return queued_.size(); }
-  double queued_seconds() const { return queued_seconds_; }
+  bool has_queued_steps() const { return queued_ > 0; }
 
-  /// Stops queuing steps. The job ends once those on the device have finished.
+  /// Stops queuing steps. The job ends once those on the devices have finished.
   void fail(const Status& status) { failure_.Update(status); }
   bool failed() const { return !failure_.ok(); }
 
@@ -73,42 +94,38 @@ class Job {
   void answer(Time now);
 
  private:
-  struct QueuedStep {
-    Stream stream;
-    std::unique_ptr<Event> start{};
-    std::unique_ptr<Event> end{};
+  struct Progress {
+    std::unique_ptr<Launchable> launchable{};
+    std::size_t pinned_offset = 0;
+    bool begun = false;
+    std::unique_ptr<Event> end{};  ///< While it is queued.
   };
 
-  const ValueRef* resident(BufferId buffer) const;
-  std::byte* address(BufferId buffer) const;
-  bool inputs_present(const Step& step);
-  StatusOr<bool> allocate(BufferId buffer, Budget* spare);
-  Status allocate(std::size_t size_bytes, Allocation& into);
-  Status run(StepId id, Stream stream);
-  void release(const Region& region);
+  void fail_with_inputs();
+  Status unless_fault(const Status& status);
+  Stream stream_of(const Step& step) const;
+  Status wait_for_writers(const Step& step);
+  Status run(StepId id);
+  void retire(Lane& lane, const Lane::Queued& queued);
   JobOutcome outcome(Time now);
 
-  Device& device_;
-  std::size_t device_index_;
+  Fleet& fleet_;
   JobRequest request_;
+  Plan plan_;
+  Origin origin_;
   Status failure_;
 
-  std::vector<std::unique_ptr<Launchable>> launchables_;  ///< By step.
-  std::vector<std::size_t> pinned_offsets_;               ///< By step.
+  std::vector<Lane> lanes_;
+  std::vector<Progress> progress_;  ///< By step.
   std::size_t prepared_steps_ = 0;
-  std::size_t scratch_bytes_ = 0;
+  std::size_t placed_inputs_ = 0;
   std::size_t pinned_bytes_ = 0;
-
-  Reservation unspent_;
-  Allocation scratch_;
-  std::vector<Allocation> buffers_;
-  std::vector<std::size_t> uses_left_;  ///< By buffer.
+  JobMemory memory_;
   std::unique_ptr<Staging> pinned_;
-  Stream compute_ = Stream::kCompute0;
+  std::vector<bool> staged_;  ///< By input: whether it is in `pinned_`.
 
-  StepId retired_ = 0;
-  std::deque<QueuedStep> queued_;  ///< The steps from `retired_` on.
-  double queued_seconds_ = 0;
+  std::size_t queued_ = 0;
+  std::size_t retired_ = 0;
   std::optional<Time> started_;
   JobReport report_;
 };

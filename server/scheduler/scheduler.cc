@@ -3,34 +3,88 @@
 #include <algorithm>
 
 namespace telemat {
+namespace {
 
-StatusOr<Scheduler> Scheduler::open(const Devices& devices, const PinnedSizes& pinned) {
-  Scheduler scheduler;
-  for (std::size_t index = 0; index < devices.size(); ++index) {
-    ASSIGN_OR_RETURN(auto queue, DeviceQueue::open(*devices[index], index, pinned));
-    scheduler.queues_.push_back(std::move(queue));
+StatusOr<StagingPool> pinned_pool(Device& device, std::size_t size_bytes) {
+  ASSIGN_OR_RETURN(Buffer memory, device.allocate_pinned(size_bytes));
+  return StagingPool(std::move(memory), size_bytes);
+}
+
+ByteRange on_one_device(const Value& value, ByteRange range) {
+  const std::uint64_t end = std::min(range.end(), value.extent_at(range.offset).bytes.end());
+  return {range.offset, end - range.offset};
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Scheduler>> Scheduler::open(const Devices& devices,
+                                                     const SchedulerOptions& options) {
+  ASSIGN_OR_RETURN(Links links, Links::probe(devices, options.peer_access, options.relay_bytes));
+  auto scheduler = std::make_unique<Scheduler>(std::move(links));
+  for (const auto& device : devices) {
+    ASSIGN_OR_RETURN(StagingPool uploads, pinned_pool(*device, options.transfer_bytes));
+    ASSIGN_OR_RETURN(StagingPool downloads, pinned_pool(*device, options.transfer_bytes));
+    ASSIGN_OR_RETURN(StagingPool inlined, pinned_pool(*device, options.job_bytes));
+    scheduler->fleet_.devices.emplace_back(*device, scheduler->transfers_.size(),
+                                           std::move(inlined));
+    scheduler->transfers_.emplace_back(*device, std::move(uploads), std::move(downloads));
   }
   return scheduler;
 }
 
-std::size_t Scheduler::place(std::span<const JobRequest::Input> inputs, bool keeps_results) const {
-  for (const JobRequest::Input& input : inputs) {
-    if (const auto* value = std::get_if<ValueRef>(&input)) return (*value)->device();
-  }
-  if (keeps_results || queues_.size() == 1) return 0;
-  return std::ranges::min_element(queues_, {}, &DeviceQueue::load_seconds) - queues_.begin();
+Scheduler::~Scheduler() {
+  for (const DeviceState& state : fleet_.devices) state.device.drain();
 }
 
-void Scheduler::submit(std::size_t device, JobRequest request) {
-  if (!closed_.ok()) return request.done(closed_);
-  queues_[device]->submit(std::move(request));
+void Scheduler::submit(JobRequest request) {
+  Status refusal = closed_;
+  refusal.Update(check_device(request.device));
+  if (!refusal.ok()) return request.done(refusal);
+  jobs_.submit(std::move(request));
 }
 
-StatusOr<ValueRef> Scheduler::allocate(const TensorType& type) {
+StatusOr<ValueRef> Scheduler::allocate(const TensorType& type, const Placement& placement) {
   RETURN_IF_ERROR(closed_);
-  StatusOr<ValueRef> value = queues_.front()->allocate(type);
+  StatusOr<ValueRef> value = allocator_.allocate(type, placement);
   if (has_reason(value.status(), reason::kDeviceFault)) lose_device(value.status());
   return value;
+}
+
+void Scheduler::stage(const Tenant& tenant, const ValueRef& value, ByteRange range,
+                      Completion<Chunk> done) {
+  if (!value->has_memory()) {
+    Status refusal = value->failure();
+    refusal.Update(closed_);
+    if (!refusal.ok()) return done(refusal);
+    return early_chunks_.push_back({tenant, value, range, std::move(done)});
+  }
+  transfers_at(*value, range.offset)
+      .stage(tenant, on_one_device(*value, range).size_bytes, std::move(done));
+}
+
+void Scheduler::write(const ValueRef& value, std::uint64_t offset, Chunk chunk) {
+  transfers_at(*value, offset).write(value, offset, std::move(chunk));
+}
+
+void Scheduler::fence(const Value& value, Transfers::Fence done) {
+  struct Tally {
+    std::size_t left;
+    Transfers::Fence done;
+    Status status{};
+  };
+  const auto tally = std::make_shared<Tally>(Tally{value.extents().size(), std::move(done)});
+  for (const Extent& extent : value.extents()) {
+    transfers_[extent.device].fence([tally](const Status& landed) {
+      tally->status.Update(landed);
+      if (--tally->left == 0) tally->done(tally->status);
+    });
+  }
+}
+
+void Scheduler::read(const Tenant& tenant, const ValueRef& value, ByteRange range,
+                     Completion<Chunk> done) {
+  transfers_at(*value, range.offset)
+      .read(tenant, value, on_one_device(*value, range), std::move(done));
 }
 
 void Scheduler::lose_device(const Status& cause) {
@@ -39,20 +93,49 @@ void Scheduler::lose_device(const Status& cause) {
   close(error(reason::kStopping, fault_.message()));
 }
 
-Pace Scheduler::advance(Time now) {
-  Pace pace = Pace::kIdle;
-  for (const auto& queue : queues_) {
-    if (!closed_.ok()) break;
-    const StatusOr<Pace> own = queue->advance(now);
-    if (own.ok()) {
-      pace = std::max(pace, *own);
-    } else {
-      lose_device(own.status());
-    }
+StatusOr<Pace> Scheduler::advance_all(Time now) {
+  for (Transfers& transfers : transfers_) RETURN_IF_ERROR(transfers.advance());
+  ASSIGN_OR_RETURN(const Pace pace, jobs_.advance(now));
+  if (!early_chunks_.empty()) {
+    retry_early_chunks();
+    for (Transfers& transfers : transfers_) RETURN_IF_ERROR(transfers.grant());
   }
-  if (closed_.ok()) return pace;
-  for (const auto& queue : queues_) queue->abort(now, fault_.ok() ? closed_ : fault_, closed_);
+  const bool copying = std::ranges::any_of(transfers_, &Transfers::queued_copies);
+  return std::max(pace, copying ? Pace::kCopying : Pace::kIdle);
+}
+
+void Scheduler::retry_early_chunks() {
+  for (EarlyChunk& chunk : std::exchange(early_chunks_, {})) {
+    stage(chunk.tenant, chunk.value, chunk.range, std::move(chunk.done));
+  }
+}
+
+Pace Scheduler::advance(Time now) {
+  if (closed_.ok()) {
+    const StatusOr<Pace> pace = advance_all(now);
+    if (pace.ok()) return *pace;
+    lose_device(pace.status());
+  }
+  retry_early_chunks();
+  for (Transfers& transfers : transfers_) transfers.abort(closed_);
+  jobs_.abort(now, fault_.ok() ? closed_ : fault_, closed_);
   return Pace::kIdle;
+}
+
+void Scheduler::report(ServerStatus& status) const {
+  for (const DeviceState& state : fleet_.devices) {
+    DeviceStatus& device = status.devices[state.index];
+    const Transfers& transfers = transfers_[state.index];
+    device.index = state.index;
+    device.memory_limit_bytes = state.memory.capacity_bytes();
+    device.memory_used_bytes = state.memory.used_bytes();
+    device.replica_bytes = state.replicas.used_bytes();
+    device.pinned_used_bytes = state.inlined.used_bytes() + transfers.pinned_used_bytes();
+    device.queued_copies = transfers.queued_copies();
+    device.finished_jobs = state.finished_jobs;
+  }
+  jobs_.report(status.devices);
+  status.links = fleet_.links.report();
 }
 
 }  // namespace telemat

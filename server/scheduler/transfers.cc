@@ -21,7 +21,7 @@ void Transfers::write(ValueRef value, std::uint64_t offset, Chunk chunk) {
   if (ranges.empty()) return;
   Write& write = writes_.emplace_back(Write{std::move(value), std::move(chunk), std::move(ranges)});
   for (const ByteRange& range : write.ranges) {
-    broken_.Update(device_.copy(Stream::kUpload, write.value->data() + range.offset,
+    broken_.Update(device_.copy(Stream::kUpload, write.value->address(range.offset),
                                 &write.chunk->bytes()[range.offset - offset], range.size_bytes));
   }
   StatusOr<std::unique_ptr<Event>> event = device_.record(Stream::kUpload);
@@ -80,7 +80,7 @@ Status Transfers::grant() {
     }
     Read& read = reads_.emplace_back(Read{std::move(request), std::move(chunk)});
     RETURN_IF_ERROR(device_.copy(Stream::kDownload, read.chunk->bytes().data(),
-                                 read.request.source->data() + read.request.range.offset,
+                                 read.request.source->address(read.request.range.offset),
                                  read.request.range.size_bytes));
     ASSIGN_OR_RETURN(read.event, device_.record(Stream::kDownload));
   }

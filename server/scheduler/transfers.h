@@ -13,7 +13,8 @@ namespace telemat {
 /// The most that one piece of staging memory carries.
 inline constexpr std::size_t kLargestChunkBytes = std::size_t{2} << 20;
 
-/// The chunks that move between one device and its pinned memory. Completions run inside
+/// The chunks that move between one device and its pinned memory. Each lies in one extent.
+/// Completions run inside
 /// `advance` or `abort`, and must not call back in.
 class Transfers {
  public:
@@ -36,6 +37,8 @@ class Transfers {
 
   /// Does all that can be done without waiting. An error means that the device is lost.
   Status advance();
+  /// The part of that which answers requests.
+  Status grant();
 
   /// Answers all that waits. The memory of queued copies is kept until this object goes.
   void abort(const Status& status);
@@ -64,7 +67,6 @@ class Transfers {
   };
 
   Status retire();
-  Status grant();
 
   Device& device_;
   StagingPool uploads_;

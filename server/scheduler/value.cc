@@ -4,20 +4,41 @@
 
 namespace telemat {
 
-Value::Value(std::size_t device, Allocation memory, std::size_t size_bytes)
-    : device_(device),
-      memory_(std::move(memory)),
-      size_bytes_(size_bytes),
-      blocks_{{{0, size_bytes}, 0}} {
-  claimed_.insert({0, size_bytes});
+Value::Value(std::vector<Extent> extents, std::vector<Allocation> memory)
+    : extents_(std::move(extents)), memory_(std::move(memory)) {
+  claimed_.insert({0, size_bytes()});
 }
 
-Value::Value(std::size_t device, Allocation memory, const std::vector<ByteRange>& blocks)
-    : device_(device),
-      memory_(std::move(memory)),
-      size_bytes_(blocks.empty() ? 0 : blocks.back().end()),
-      missing_bytes_(size_bytes_) {
+Value::Value(std::vector<Extent> extents, std::vector<Allocation> memory,
+             const std::vector<ByteRange>& blocks)
+    : extents_(std::move(extents)), memory_(std::move(memory)), missing_bytes_(size_bytes()) {
   for (const ByteRange& bytes : blocks) blocks_.push_back({bytes, bytes.size_bytes});
+}
+
+const Extent& Value::extent_at(std::uint64_t offset) const {
+  return *std::partition_point(extents_.begin(), extents_.end() - 1,
+                               [&](const Extent& extent) { return extent.bytes.end() <= offset; });
+}
+
+bool Value::has_memory(std::size_t extent) const {
+  return memory_[extent].buffer != nullptr || size_bytes() == 0;
+}
+
+bool Value::has_memory() const {
+  for (std::size_t extent = 0; extent < extents_.size(); ++extent) {
+    if (!has_memory(extent)) return false;
+  }
+  return true;
+}
+
+std::byte* Value::address(std::uint64_t offset) const {
+  const Extent& extent = extent_at(offset);
+  return memory_[&extent - extents_.data()].buffer.get() + (offset - extent.bytes.offset);
+}
+
+std::shared_ptr<Allocation> Value::replica_on(std::size_t device) const {
+  const auto found = replicas_.find(device);
+  return found == replicas_.end() ? nullptr : found->second.memory;
 }
 
 std::size_t Value::block_at(std::uint64_t offset) const {

@@ -1,26 +1,51 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "core/request.h"
+#include "server/plan/plan.h"
 #include "server/scheduler/budget.h"
 #include "server/scheduler/range_set.h"
 
 namespace telemat {
 
-/// A tensor's bytes on a device, as row blocks that are each pending, failed or present. Queued
-/// work holds a reference, so the memory goes only after the event of its last use.
+/// A copy of an unsharded value on another device, or the case for making one.
+struct Replica {
+  std::shared_ptr<Allocation> memory{};  ///< Null until it is whole. Running jobs share it.
+  bool copying = false;
+  std::uint64_t last_use = 0;
+  std::size_t misses = 0;   ///< The jobs that have lost time for want of it,
+  double lost_seconds = 0;  ///< and how much.
+};
+
+/// A tensor's bytes: in one extent, or if it is sharded, in one on each of several devices. They
+/// are tracked as row blocks that are each pending, failed or present. Queued work holds a
+/// reference, so the memory goes only after the event of its last use.
 class Value {
  public:
   /// Present, as a finished job leaves it.
-  Value(std::size_t device, Allocation memory, std::size_t size_bytes);
-  /// Pending, until its bytes have been claimed and have landed.
-  Value(std::size_t device, Allocation memory, const std::vector<ByteRange>& blocks);
+  Value(std::vector<Extent> extents, std::vector<Allocation> memory);
+  /// Pending, until its bytes have been claimed and have landed. `memory` may lack its buffers.
+  Value(std::vector<Extent> extents, std::vector<Allocation> memory,
+        const std::vector<ByteRange>& blocks);
 
-  std::size_t device() const { return device_; }
-  std::byte* data() const { return memory_.buffer.get(); }
-  std::size_t size_bytes() const { return size_bytes_; }
+  const std::vector<Extent>& extents() const { return extents_; }
+  bool sharded() const { return extents_.size() > 1; }
+  std::size_t size_bytes() const { return extents_.back().bytes.end(); }
+  const Extent& extent_at(std::uint64_t offset) const;
+
+  Allocation& memory(std::size_t extent) { return memory_[extent]; }
+  bool has_memory(std::size_t extent) const;
+  bool has_memory() const;
+  /// Where the byte at `offset` is. Its extent must have its memory.
+  std::byte* address(std::uint64_t offset) const;
+
+  /// By device.
+  std::map<std::size_t, Replica>& replicas() { return replicas_; }
+  /// Null if `device` has none.
+  std::shared_ptr<Allocation> replica_on(std::size_t device) const;
 
   /// The error of the blocks that will never be present, if any.
   const Status& failure() const { return failure_; }
@@ -49,9 +74,9 @@ class Value {
   std::size_t block_at(std::uint64_t offset) const;
   void notify();
 
-  std::size_t device_;
-  Allocation memory_;
-  std::size_t size_bytes_;
+  std::vector<Extent> extents_;
+  std::vector<Allocation> memory_;  ///< By extent.
+  std::map<std::size_t, Replica> replicas_;
   std::uint64_t missing_bytes_ = 0;
   std::vector<Block> blocks_;
   RangeSet claimed_;

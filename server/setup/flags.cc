@@ -78,6 +78,9 @@ DeviceChoice parse_devices(const std::string& text) {
     int& ordinal = choice.ordinals.emplace_back();
     if (!absl::SimpleAtoi(part, &ordinal) || ordinal < 0) refuse(text, wanted);
   }
+  if (choice.ordinals.size() > kMostDevices) {
+    refuse(text, absl::StrCat("a list of at most ", kMostDevices, " devices"));
+  }
   return choice;
 }
 
@@ -183,6 +186,11 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
              [&](const auto& text) { flags.devices = parse_devices(text); });
   parser.add("device-memory", "SIZE", "The memory to use on each device", "",
              [&](const auto& text) { flags.device_memory = parse_size(text, 1, kMiB << 30); });
+  parser.add("peer-access", "auto|off", "Copy directly between devices where that works", "auto",
+             [&](const auto& text) {
+               if (text != "auto" && text != "off") refuse(text, "auto or off");
+               flags.peer_access = text == "auto";
+             });
   app.add_flag("--allow-anonymous", flags.allow_anonymous, "Allow addresses beyond loopback")
       ->envname(Parser::variable("allow-anonymous"))
       ->group("Options");

@@ -25,6 +25,7 @@ struct Flags {
   std::optional<Address> http;
   DeviceChoice devices;
   std::optional<std::size_t> device_memory;
+  bool peer_access = true;
   bool allow_anonymous = false;
   Duration drain_timeout = std::chrono::seconds{8};
   bool json_logs = false;

@@ -1,72 +1,14 @@
 // The C++ client against a real server on loopback.
-#include "telemat/client.h"
-
-#include <atomic>
-#include <numeric>
 #include <thread>
 
-#include "server/rpc/rpc_server.h"
-#include "tests/support/backends.h"
+#include "tests/e2e/client_fixture.h"
 
 namespace telemat::testing {
 namespace {
 
 using namespace std::chrono_literals;
-using Floats = std::vector<float>;
 
-Floats ramp(std::size_t count) {
-  Floats values(count);
-  std::iota(values.begin(), values.end(), 0.0F);
-  return values;
-}
-
-template <class Action>
-std::string reason_from(Action action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.reason();
-  }
-  return "no error";
-}
-
-template <class Condition>
-bool eventually(Condition condition) {
-  const Time deadline = Clock::now() + 30s;
-  while (!condition() && Clock::now() < deadline) std::this_thread::sleep_for(2ms);
-  return condition();
-}
-
-class ClientTest : public BackendTest {
- protected:
-  void start(Devices devices) override {
-    serve(std::move(devices), "127.0.0.1:0");
-    address_ = "127.0.0.1:" + std::to_string(server_->ports()[0]);
-    gpu_.emplace(address_, ClientOptions{.on_job = [this](const JobReport&) { ++jobs_; }});
-  }
-
-  void serve(Devices devices, const std::string& address) {
-    engine_ = must(Engine::open(std::move(devices), {}));
-    server_ = must(rpc::RpcServer::start(*engine_, {address}, 4));
-  }
-
-  void stop() {
-    server_.reset();
-    engine_.reset();
-  }
-
-  const Client& gpu() const { return gpu_.value(); }
-  Tensor upload(const Floats& values, Shape shape) {
-    return gpu().upload(std::span{values}, std::move(shape));
-  }
-  std::uint64_t used_bytes() { return engine_->status().devices[0].memory_used_bytes; }
-
-  std::unique_ptr<Engine> engine_;
-  std::unique_ptr<rpc::RpcServer> server_;
-  std::string address_;
-  std::atomic<int> jobs_ = 0;
-  std::optional<Client> gpu_;
-};
+class ClientTest : public ClientFixture {};
 
 TEST_P(ClientTest, AFormulaIsOneJob) {
   gpu().put("embeddings", upload({1, 0, 0, 1, -1, 0}, {3, 2}));
@@ -145,12 +87,12 @@ TEST_P(ClientTest, ALoopThatIsNeverReadSendsItself) {
 }
 
 TEST_P(ClientTest, TheErrorOfAnUnawaitedJobReachesWhatUsesIt) {
-  const Tensor column = upload(ramp(16'000), {16'000, 1});
+  const Tensor column = upload(ramp(26'000), {26'000, 1});
   const Tensor huge = column + transpose(column);
   gpu().eval(huge);
   EXPECT_EQ(reason_from([&] { sum(huge).item<float>(); }), "OUT_OF_MEMORY");
   EXPECT_EQ(reason_from([&] { gpu().wait(huge); }), "OUT_OF_MEMORY");
-  EXPECT_EQ(max(column).item<float>(), 15'999);
+  EXPECT_EQ(max(column).item<float>(), 25'999);
 }
 
 TEST_P(ClientTest, ARecordingSurvivesAFailedJob) {
@@ -223,13 +165,17 @@ TEST_P(ClientTest, AfterARestartOldTensorsAreGoneAndNewOnesWork) {
 
 TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
   // A job that holds most of the memory and waits for an upload keeps other large ones waiting.
-  const LeasedId id{must(engine_->tensors().open_lease("default", 60s)), 1};
+  const std::string lease = must(engine_->tensors().open_lease("default", 60s));
   const TensorType type{DType::kInt8, {200 << 20}};
-  must(engine_->uploads().open("default", id, type));
-  const Program stuck{
-      {TensorRef{id, type}}, {{ElementwiseOp::kAdd, {0, 0}}}, {{1, NameWrite{"y"}}}};
-  engine_->jobs().execute("default", stuck, {}, [](const auto&) {});
-  ASSERT_TRUE(eventually([&] { return engine_->status().devices[0].running_jobs == 1; }));
+  const std::size_t devices = engine_->status().devices.size();
+  for (std::uint32_t device = 0; device < devices; ++device) {
+    const LeasedId id{lease, device};
+    must(engine_->uploads().open("default", id, type, {device}));
+    const Program stuck{
+        {TensorRef{id, type}}, {{ElementwiseOp::kAdd, {0, 0}}}, {{1, NameWrite{"y"}}}};
+    engine_->jobs().execute("default", stuck, {}, [](const auto&) {});
+    ASSERT_TRUE(eventually([&] { return engine_->status().devices[device].running_jobs == 1; }));
+  }
 
   const Floats values = ramp(6000);
   const auto large = [&](const Client& client) {
@@ -237,7 +183,7 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
     return sum(column + transpose(column));
   };
   auto future = large(gpu()).get_async<float>();
-  ASSERT_TRUE(eventually([&] { return engine_->status().jobs == 2; }));
+  ASSERT_TRUE(eventually([&] { return engine_->status().jobs == devices + 1; }));
   EXPECT_FALSE(future.ready());
   future.cancel();
   EXPECT_EQ(reason_from([&] { future.get(); }), "CANCELLED");
@@ -264,6 +210,7 @@ TEST_P(ClientTest, AJobTakesManyBorrowedOperands) {
 }
 
 TELEMAT_ON_EVERY_BACKEND(ClientTest);
+TELEMAT_ON_FOUR_DEVICES(ClientTest);
 
 }  // namespace
 }  // namespace telemat::testing

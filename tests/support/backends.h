@@ -12,9 +12,11 @@
 
 namespace telemat::testing {
 
+/// "cpu" or "cuda" is one device, and "cpu4" or "cuda4" is four logical ones.
 inline StatusOr<Devices> open_backend(const std::string& name, std::size_t memory_bytes) {
-  if (name == "cpu") return open_cpu_devices(1, memory_bytes);
-  CudaOptions options{{0}, memory_bytes};
+  const std::size_t count = name.ends_with('4') ? 4 : 1;
+  if (name.starts_with("cpu")) return open_cpu_devices(count, memory_bytes);
+  CudaOptions options{std::vector(count, 0), memory_bytes};
   const char* folder = std::getenv("TELEMAT_KERNEL_CACHE");
   if (folder != nullptr && std::string(folder) != "off") options.kernel_cache = folder;
   return open_cuda_devices(options);
@@ -32,16 +34,19 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
   static constexpr std::size_t kMemoryBytes = std::size_t{512} << 20;
 
   void SetUp() override {
-    StatusOr<Devices> devices = open_backend(GetParam(), kMemoryBytes);
+    StatusOr<Devices> devices = open_backend(GetParam(), memory_bytes());
     if (!devices.ok()) return skip_without_gpu(devices.status());
     start(*std::move(devices));
   }
 
+  virtual std::size_t memory_bytes() const { return kMemoryBytes; }
   virtual void start(Devices devices) = 0;
 };
 
 }  // namespace telemat::testing
 
-#define TELEMAT_ON_EVERY_BACKEND(suite)                                       \
-  INSTANTIATE_TEST_SUITE_P(Backends, suite, ::testing::Values("cpu", "cuda"), \
+#define TELEMAT_ON_BACKENDS_(prefix, suite, ...)                          \
+  INSTANTIATE_TEST_SUITE_P(prefix, suite, ::testing::Values(__VA_ARGS__), \
                            [](const auto& backend) { return backend.param; })
+#define TELEMAT_ON_EVERY_BACKEND(suite) TELEMAT_ON_BACKENDS_(Backends, suite, "cpu", "cuda")
+#define TELEMAT_ON_FOUR_DEVICES(suite) TELEMAT_ON_BACKENDS_(FourDevices, suite, "cpu4", "cuda4")

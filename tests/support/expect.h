@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <stdexcept>
+#include <thread>
 
+#include "core/clock.h"
 #include "core/error.h"
 
 namespace telemat::testing {
@@ -17,6 +19,14 @@ T must(StatusOr<T> result) {
 
 inline void must(const Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
+}
+
+template <class Condition>
+bool eventually(Condition condition) {
+  using namespace std::chrono_literals;
+  const Time deadline = Clock::now() + 30s;
+  while (!condition() && Clock::now() < deadline) std::this_thread::sleep_for(2ms);
+  return condition();
 }
 
 template <class T>

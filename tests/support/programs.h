@@ -23,6 +23,8 @@ std::vector<T> values_of(std::span<const std::byte> bytes) {
   return values;
 }
 
+inline const Destination kKept = NameWrite{"y"};
+
 /// An input that is on the device already.
 inline TensorRef resident(TensorType type) { return {NamedId{"x"}, std::move(type)}; }
 
@@ -34,16 +36,18 @@ inline Program one_node(Operation operation, std::vector<Input> inputs, Destinat
   return {std::move(inputs), {std::move(node)}, {{result, std::move(to)}}};
 }
 
+/// On one device.
 inline Plan plan_of(const Program& program, const Rates& rates = {}) {
   std::vector<ValueType> types;
-  types.reserve(program.inputs.size());
+  PlanSetting setting{{rates}};
   for (const Input& input : program.inputs) {
     types.push_back(std::visit(Overloaded{[](const InlineTensor& t) { return ValueType{t.type}; },
                                           [](const TensorRef& r) { return ValueType{*r.type}; },
                                           [](const Scalar& s) { return ValueType::of(s); }},
                                input));
+    setting.inputs.push_back({{{0, {0, types.back().tensor.size_bytes()}}}});
   }
-  return must(make_plan(program, must(infer(program, types)), rates));
+  return must(make_plan(program, must(infer(program, types)), setting));
 }
 
 }  // namespace telemat::testing

@@ -27,8 +27,7 @@ std::set<std::string> sources_of(const std::vector<Program>& programs) {
   return sources;
 }
 
-void expect_compiles(const std::vector<Program>& programs, int architecture) {
-  const std::set<std::string> distinct = sources_of(programs);
+void expect_compiles(const std::set<std::string>& distinct, int architecture) {
   const std::vector<std::string> sources(distinct.begin(), distinct.end());
   std::atomic<std::size_t> next = 0;
   std::vector<std::jthread> threads(std::max(1U, std::thread::hardware_concurrency()));
@@ -52,7 +51,7 @@ TEST(CudaSource, EveryAddAndProductCompiles) {
     programs.push_back(one_node(MatMulOptions{}, {matrix(dtype), matrix(dtype)}));
   }
   programs.push_back(one_node(ElementwiseOp::kAdd, {Scalar(1.0), Scalar(true)}));
-  expect_compiles(programs, 90);
+  expect_compiles(sources_of(programs), 90);
 }
 
 /// Each reduction meets an integer and a floating-point type, and each type some reduction.
@@ -63,15 +62,29 @@ TEST(CudaSource, EveryReductionCompiles) {
       programs.push_back(one_node(Reduction{static_cast<ReduceOp>(op + 1)}, {matrix(dtype)}));
     }
   }
-  expect_compiles(programs, 90);
+  expect_compiles(sources_of(programs), 90);
+}
+
+TEST(CudaSource, EveryCombinationOfPartsCompiles) {
+  std::set<std::string> sources;
+  for (int number = 0; number < kReductions; ++number) {
+    const auto op = static_cast<ReduceOp>(number + 1);
+    for (const int dtype : {number % 6, 6 + number % 4}) {
+      const auto element = static_cast<DType>(dtype + 1);
+      sources.insert(
+          cuda::module_source({CombineKernel{op, element}, {}, {}, {result_dtype(op, element)}}));
+    }
+  }
+  expect_compiles(sources, 90);
 }
 
 TEST(CudaSource, CompilesForTheOldestAndTheNewestGpus) {
   const TensorRef x = resident({DType::kBFloat16, {8, 8}});
   for (const int architecture : {75, 120}) {
-    expect_compiles({one_node(ElementwiseOp::kAdd, {x, x}), one_node(MatMulOptions{}, {x, x}),
-                     one_node(Reduction{ReduceOp::kMax}, {x})},
-                    architecture);
+    expect_compiles(
+        sources_of({one_node(ElementwiseOp::kAdd, {x, x}), one_node(MatMulOptions{}, {x, x}),
+                    one_node(Reduction{ReduceOp::kMax}, {x})}),
+        architecture);
   }
 }
 

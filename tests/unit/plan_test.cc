@@ -7,7 +7,6 @@ namespace telemat::testing {
 namespace {
 
 constexpr DType kF32 = DType::kFloat32;
-const Destination kKept = NameWrite{"y"};
 
 const Launch& launch_of(const Step& step) { return std::get<Launch>(step.action); }
 
@@ -38,7 +37,7 @@ TEST(Plan, AStackTimesAMatrixIsOneTallProduct) {
 TEST(Plan, AChainHoldsTwoBuffersAtOnce) {
   Program program{{resident({kF32, {1024}})}, {}, {{100, kKept}}};
   for (std::size_t i = 0; i < 100; ++i) program.nodes.push_back({ElementwiseOp::kAdd, {i, 0}});
-  EXPECT_EQ(plan_of(program).peak_bytes, 2 * 4096);
+  EXPECT_EQ(plan_of(program).demands[0].peak_bytes, 2 * 4096);
 }
 
 TEST(Plan, StepsFollowTheWritersOfWhatTheyRead) {
@@ -80,7 +79,7 @@ TEST(Plan, AResultLargerThanTheDeviceIsRefusedBeforeItIsSliced) {
   const Program program =
       one_node(MatMulOptions{.transpose_b = true}, {resident(type), resident(type)}, kKept);
   const auto types = must(infer(program, {{type}, {type}}));
-  EXPECT_EQ(reason_in(make_plan(program, types, {}, {.value_bytes = 1 << 30})), "OUT_OF_MEMORY");
+  EXPECT_EQ(reason_in(make_plan(program, types, {.value_bytes = 1 << 30})), "OUT_OF_MEMORY");
 }
 
 TEST(Tiler, BlocksAreWholeRows) {

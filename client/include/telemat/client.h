@@ -39,9 +39,16 @@ struct ClientOptions {
   std::function<void(const JobReport&)> on_job{};
 };
 
+struct UploadOptions {
+  /// Split the tensor by rows across the server's devices.
+  bool shard = false;
+};
+
 struct PutOptions {
   /// Fail unless the name is at this generation; 0 means that it must not exist.
   std::optional<std::uint64_t> if_generation{};
+  /// Split the tensor by rows across the server's devices, unless it is split so already.
+  bool shard = false;
 };
 
 /// A connection to one server, made on first use. Safe to share between threads; copies share it.
@@ -50,21 +57,29 @@ class Client {
  public:
   explicit Client(const std::string& address, ClientOptions options = {});
 
+  /// A copy of this client whose methods upload to one device and run their jobs there. The two
+  /// share their tensors. A tensor's own methods, such as `get`, leave the choice to the server.
+  Client on_device(std::uint32_t device) const;
+
   /// A tensor with these row-major elements. The span is not used after this returns.
   template <Element T, std::size_t kExtent>
-  Tensor upload(std::span<T, kExtent> values, Shape shape) const {
-    return upload_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)});
+  Tensor upload(std::span<T, kExtent> values, Shape shape,
+                const UploadOptions& options = {}) const {
+    return upload_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)}, options);
   }
-  Tensor upload_bytes(std::span<const std::byte> bytes, const TensorType& type) const;
+  Tensor upload_bytes(std::span<const std::byte> bytes, const TensorType& type,
+                      const UploadOptions& options = {}) const;
 
   /// Like `upload`, but the elements are sent with the first job that uses them, and a long
   /// job starts on the first rows. They must stay alive and unchanged until such a job has
   /// succeeded.
   template <Element T, std::size_t kExtent>
-  Tensor borrow(std::span<T, kExtent> values, Shape shape) const {
-    return borrow_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)});
+  Tensor borrow(std::span<T, kExtent> values, Shape shape,
+                const UploadOptions& options = {}) const {
+    return borrow_bytes(std::as_bytes(values), {dtype_of<T>, std::move(shape)}, options);
   }
-  Tensor borrow_bytes(std::span<const std::byte> bytes, const TensorType& type) const;
+  Tensor borrow_bytes(std::span<const std::byte> bytes, const TensorType& type,
+                      const UploadOptions& options = {}) const;
 
   /// The tensor stored under `name`. Each job reads the value that the name has when the job is
   /// accepted, and fails if its type or shape has changed, or it is not at `generation`.
@@ -106,6 +121,7 @@ class Client {
 
  private:
   std::shared_ptr<detail::Session> session_;
+  std::optional<std::uint32_t> device_;
 };
 
 /// Sets gRPC and the memory allocator up for the lowest latency and fastest transfers. The

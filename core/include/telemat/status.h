@@ -29,6 +29,7 @@ struct DeviceStatus {
 
   std::uint64_t memory_limit_bytes = 0;
   std::uint64_t memory_used_bytes = 0;
+  std::uint64_t replica_bytes = 0;
   std::uint64_t pinned_used_bytes = 0;
   std::uint64_t queued_jobs = 0;
   std::uint64_t running_jobs = 0;
@@ -44,6 +45,14 @@ struct DeviceStatus {
   std::optional<std::uint64_t> ecc_uncorrected_errors;
 };
 
+struct PeerLink {
+  std::uint32_t source = 0;
+  std::uint32_t destination = 0;
+  bool direct = false;
+  std::string note;
+  std::uint64_t moved_bytes = 0;
+};
+
 struct ServerStatus {
   std::string instance;
   std::string version;
@@ -51,6 +60,7 @@ struct ServerStatus {
   std::string note;
   double uptime_seconds = 0;
   std::vector<DeviceStatus> devices;
+  std::vector<PeerLink> links;
   std::uint64_t jobs = 0;
   std::uint64_t leases = 0;
   std::uint64_t leased_tensors = 0;

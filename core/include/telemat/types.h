@@ -75,20 +75,31 @@ struct ReduceOptions {
   std::uint32_t ddof = 0;  ///< For var and std: the divisor is the count less this.
 };
 
+/// The rows of a tensor that one device holds. A tensor with no axes counts as one row.
+struct Shard {
+  std::uint32_t device = 0;
+  std::int64_t first_row = 0;
+  std::int64_t rows = 0;
+  bool operator==(const Shard&) const = default;
+};
+
 /// A tensor on the server. A leased one has no name and generation 0.
 struct TensorInfo {
   std::string name{};
   std::uint64_t generation = 0;
   TensorType type{};
+  std::vector<Shard> shards{};  ///< In order of rows; one unless the tensor is sharded.
 };
 
-/// Where and how a job ran. Transfer and compute times come from device events.
+/// Where and how a job ran. Transfer and compute times are the busiest device's, by its events.
 struct JobReport {
-  std::uint32_t device = 0;
+  std::uint32_t device = 0;  ///< The one that it was placed on, which does what is not sharded.
   double queue_seconds = 0;
   double transfer_seconds = 0;
   double compute_seconds = 0;
-  std::vector<std::string> methods{};  ///< The kinds of kernel used, such as "cublaslt".
+  std::vector<std::string> methods{};    ///< The kinds of kernel used, such as "cublaslt".
+  std::vector<std::uint32_t> devices{};  ///< All that ran a step of it.
+  std::uint64_t peer_bytes = 0;          ///< Copied from one device to another.
 };
 
 std::size_t size_of(DType dtype);

@@ -50,7 +50,7 @@ struct Team {
 
 struct ReduceArguments {
   void* out;
-  void* partials;  ///< [splits][outputs] states, when there is more than one split.
+  void* partials;  ///< [splits][outputs] states; null if the first kernel finishes the work.
   Index outputs;
   Index length;  ///< The elements of one output.
   Index span;    ///< The elements of one output in one split.
@@ -58,6 +58,21 @@ struct ReduceArguments {
   int splits;
   int kept_rank;
   Team team;
+};
+
+/// As ReducePart.
+struct PartArguments {
+  Index offset, run, period;
+};
+
+struct CombineArguments {
+  void* out;
+  const void* states;
+  Index outputs;
+  Index output_stride;
+  Index part_stride;
+  double divisor;
+  int parts;
 };
 
 /// How one thread of a reduction reads. Each load takes `across` outputs or `along` elements of
@@ -102,6 +117,7 @@ struct Problem {
   Index span;      ///< The part of k in one split.
   void* partials;  ///< [splits][batches][m][n] sums, when there is more than one split.
   int splits;
+  int accumulate;  ///< Nonzero to add to what c holds.
   int batch_rank;
   Index batch[kMaxBatchRank];
 };

@@ -35,6 +35,10 @@ __forceinline__ Stored<T>* matrix_at(const Problem& p, const MatrixArguments& ma
   return static_cast<Stored<T>*>(matrix.data) + offset;
 }
 
+__forceinline__ void write_sum(const Problem& p, Stored<Out>& to, Sum sum) {
+  to = cast<Out>(p.accumulate != 0 ? join(cast<Sum>(static_cast<Out>(to)), sum) : sum);
+}
+
 /// Fills tile[depth][side], with zeros beyond `sides` and `depths`. Neighbouring threads read
 /// along whichever of the two is closer in memory.
 template <int kTile>
@@ -103,7 +107,7 @@ __forceinline__ void multiply(const Problem& p) {
       if (p.splits > 1) {
         static_cast<Sum*>(p.partials)[(layer * p.m + r) * p.n + col] = sum;
       } else {
-        c[r * p.c.row_stride + col] = cast<Out>(sum);
+        write_sum(p, c[r * p.c.row_stride + col], sum);
       }
     }
   }
@@ -129,8 +133,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
   for (int split = 0; split < p.splits; ++split) {
     sum = join(sum, static_cast<const Sum*>(p.partials)[split * count + i]);
   }
-  matrix_at<Out>(p, p.c, i / (p.m * p.n))[i / p.n % p.m * p.c.row_stride + i % p.n] =
-      cast<Out>(sum);
+  Stored<Out>* c = matrix_at<Out>(p, p.c, i / (p.m * p.n));
+  write_sum(p, c[i / p.n % p.m * p.c.row_stride + i % p.n], sum);
 }
 
 }  // namespace telemat::cuda

@@ -1,12 +1,13 @@
 // Folds a group's result. The generated code defines Group, Reducer and Out before this file.
 //
 // A team of threads shares each output. Block (x, y) takes the xth run of outputs and the yth
-// split of their elements; with several splits, reduce_partials finishes the work. The order of
-// every sum follows from the launch's geometry alone.
+// split of their elements; with several splits, reduce_partials finishes the work, and for a part
+// of a larger reduction, reduce_part does. The order of every sum follows from the launch's
+// geometry alone.
 #pragma once
 
 #include "memory.cuh"
-#include "reducers.cuh"
+#include "parts.cuh"
 
 namespace telemat::cuda {
 
@@ -156,13 +157,13 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
 #pragma unroll
     for (int lane = 0; lane < kAcross; ++lane) {
       const State& state = states[run * kAcross + lane];
-      if (job.splits > 1) {
+      if (job.partials != nullptr) {
         static_cast<State*>(job.partials)[blockIdx.y * job.outputs + output(run) + lane] = state;
       } else {
         result.lanes[lane] = cast<Out>(Reducer::finish(state, job.divisor));
       }
     }
-    if (job.splits == 1) result.store(job.out, output(run));
+    if (job.partials == nullptr) result.store(job.out, output(run));
   }
 }
 
@@ -181,8 +182,9 @@ TELEMAT_REDUCE_KERNEL(reduce_singles, kSingles, kThreads, 4)
 TELEMAT_REDUCE_KERNEL(reduce_short_singles, kShortSingles, kThreads)
 TELEMAT_REDUCE_KERNEL(reduce_nested, kNested, kThreads)
 
-extern "C" __global__ void __launch_bounds__(kThreads)
-    reduce_partials(const __grid_constant__ ReduceArguments job) {
+/// Merges the splits of each output, and has one thread call `emit(output, state)`.
+template <class Emit>
+__forceinline__ void merge_splits(const ReduceArguments& job, Emit emit) {
   const Seat seat(job.team);
   const Index output = Index{blockIdx.x} * seat.teams + seat.team;
   State states[1] = {Reducer::identity()};
@@ -194,9 +196,29 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     }
   }
   merge_team<true>(states, job.team, seat.member == 0);
-  if (seat.member == 0 && output < job.outputs) {
-    static_cast<Stored<Out>*>(job.out)[output] = cast<Out>(Reducer::finish(states[0], job.divisor));
-  }
+  if (seat.member == 0 && output < job.outputs) emit(output, states[0]);
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    reduce_partials(const __grid_constant__ ReduceArguments job) {
+  merge_splits(job, [&](Index output, State state) {
+    static_cast<Stored<Out>*>(job.out)[output] = cast<Out>(Reducer::finish(state, job.divisor));
+  });
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    reduce_part(const __grid_constant__ ReduceArguments job, const PartArguments part,
+                const __grid_constant__ Arguments group) {
+  merge_splits(job, [&](Index output, State state) {
+    Element first{};
+    if constexpr (Reducer::kNeedsFirst) {
+      const auto at = advance({}, group, 0, job.kept_rank, output);
+      Group::Packs<1> packs;
+      Group::each(packs, [&](auto& pack, int i) { pack.load(group.inputs[i].data, at.of[i]); });
+      first = Group::apply(packs, 0, group.scalars);
+    }
+    static_cast<PartState<Reducer>*>(job.out)[output] = PartState<Reducer>::of(state, first, part);
+  });
 }
 
 }  // namespace telemat::cuda

@@ -113,6 +113,13 @@ class CpuDevice final : public Device {
     return OkStatus();
   }
 
+  Status connect(const Device& /*source*/) override { return OkStatus(); }
+
+  Status copy_from(Stream stream, std::byte* to, const Device& /*source*/, const std::byte* from,
+                   std::size_t bytes) override {
+    return copy(stream, to, from, bytes);
+  }
+
   StatusOr<std::unique_ptr<Event>> record(Stream stream) override { return {mark(stream)}; }
 
   Status wait(Stream stream, const Event& event) override {

@@ -126,6 +126,35 @@ class CudaDevice final : public Device {
     return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handle(stream)), "copying");
   }
 
+  Status connect(const Device& source) override {
+    const char* doing = "enabling peer access";
+    const auto& peer = static_cast<const CudaDevice&>(source);
+    const int own = gpu_->ordinal();
+    const int other = peer.gpu_->ordinal();
+    if (own == other) return OkStatus();
+    // Asked first, since a pool that is opened to a GPU that cannot reach it fails to allocate.
+    int reachable = 0;
+    RETURN_IF_ERROR(check(cudaDeviceCanAccessPeer(&reachable, own, other), doing));
+    if (reachable == 0) return absl::UnavailableError("the GPUs have no peer access");
+    RETURN_IF_ERROR(gpu_->make_current());
+    const cudaError_t result = cudaDeviceEnablePeerAccess(other, 0);
+    const Status enabled = check(result, doing);
+    // Another logical device on this GPU may have enabled it.
+    if (result != cudaErrorPeerAccessAlreadyEnabled) RETURN_IF_ERROR(enabled);
+    // A pool takes no notice of the context's setting.
+    const cudaMemAccessDesc access{{cudaMemLocationTypeDevice, own},
+                                   cudaMemAccessFlagsProtReadWrite};
+    return check(cudaMemPoolSetAccess(peer.pool_.get(), &access, 1), doing);
+  }
+
+  Status copy_from(Stream stream, std::byte* to, const Device& source, const std::byte* from,
+                   std::size_t bytes) override {
+    RETURN_IF_ERROR(gpu_->make_current());
+    const int other = static_cast<const CudaDevice&>(source).gpu_->ordinal();
+    return check(cudaMemcpyPeerAsync(to, gpu_->ordinal(), from, other, bytes, handle(stream)),
+                 "copying from another device");
+  }
+
   StatusOr<std::unique_ptr<Event>> record(Stream stream) override {
     const char* doing = "recording an event";
     RETURN_IF_ERROR(gpu_->make_current());

@@ -29,7 +29,7 @@ class CudaLaunchable final : public Launchable {
   }
 
   std::size_t scratch_bytes() const override {
-    if (!module_.valid() || is<MapKernel>()) return 0;
+    if (!module_.valid() || is<MapKernel>() || is<CombineKernel>()) return 0;
     return is<ReduceKernel>() ? cuda::reduce_scratch_bytes(launch_, gpu_.multiprocessors())
                               : cuda::product_scratch_bytes(launch_, gpu_.multiprocessors());
   }
@@ -49,6 +49,7 @@ class CudaLaunchable final : public Launchable {
     const cuda::Target target{**module_.get(), on.stream.get(), gpu_.multiprocessors()};
     if (is<MapKernel>()) return cuda::launch_map(target, launch_, buffers);
     if (is<ReduceKernel>()) return cuda::launch_reduce(target, launch_, buffers);
+    if (is<CombineKernel>()) return cuda::launch_combine(target, launch_, buffers);
     const cuda::ProductTask task{launch_, buffers};
     return cuda::launch_products(target, {&task, 1});
   }

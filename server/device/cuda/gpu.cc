@@ -67,6 +67,7 @@ Rates model_rates(const DeviceStatus& facts, int architecture) {
       .memory_bytes_per_second =
           std::max(0.9 * 2e6 * facts.memory_clock_mhz * facts.memory_bus_bits / 8, 1e11),
       .link_bytes_per_second = 2.5e10,
+      .peer_bytes_per_second = 2.5e10,
       .float32_flops = 200 * cycles,
       .float64_flops = (data_centre ? 220 : 4) * cycles,
       .half_flops = (data_centre ? 2600 : 800) * cycles,

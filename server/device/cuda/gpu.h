@@ -25,6 +25,10 @@ class Gpu {
 
   Gpu(int ordinal, int architecture, DeviceStatus facts, BlasOwner blas,
       const CudaOptions& options);
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+  /// Its cuBLASLt handle must be destroyed while it is current.
+  ~Gpu() { make_current().IgnoreError(); }
 
   int ordinal() const { return ordinal_; }
   int multiprocessors() const { return static_cast<int>(facts_.multiprocessors); }

@@ -6,8 +6,8 @@
 
 #include "server/device/cpu/cpu_device.h"
 #include "tests/support/engine_calls.h"
-#include "tests/support/manual_device.h"
 #include "tests/support/programs.h"
+#include "tests/support/simulation.h"
 
 namespace telemat::testing {
 namespace {
@@ -61,13 +61,12 @@ TEST_F(EngineTest, ClosingAnswersWhatWaits) {
 }
 
 TEST(Engine, ALostDeviceMakesItUnhealthy) {
-  auto device = std::make_unique<ManualDevice>(1 << 20);
-  device->fault = error(reason::kDeviceFault, "illegal address");
-  Devices devices;
-  devices.push_back(std::move(device));
+  Simulation simulation({});
+  simulation.fail(Simulation::Call::kPoll, 0, error(reason::kDeviceFault, "illegal address"));
   std::promise<Status> reported;
-  const auto engine = must(Engine::open(
-      std::move(devices), {.on_fault = [&](const Status& fault) { reported.set_value(fault); }}));
+  const auto engine =
+      must(Engine::open(simulation.open_devices(),
+                        {.on_fault = [&](const Status& fault) { reported.set_value(fault); }}));
   const Program job = one_node(Reduction{}, {tensor_of<float>({1}, {1})});
   EXPECT_EQ(reason_in(start_job(*engine, job).get()), "DEVICE_FAULT");
   EXPECT_EQ(reason_of(reported.get_future().get()), "DEVICE_FAULT");

@@ -1,0 +1,27 @@
+// A result that several devices each have a share in, merged in a fixed order.
+#pragma once
+
+#include "server/plan/spread.h"
+
+namespace telemat {
+
+struct Partials {
+  TensorType result;                 ///< It has at least one axis.
+  std::vector<std::size_t> devices;  ///< By part.
+  DType dtype = DType::kInt64;       ///< A part gives `words` of these for each element.
+  std::int64_t words = 1;
+
+  /// The work by which a part fills `out` for a box of the result. `out` is dense, on the part's
+  /// device, and has the box's shape with the last axis `words` times as long.
+  std::function<Work(std::size_t part, const Box& box, const View& out)> compute;
+  /// Fills `out`, which is dense, from `rows`, which has a row for each part.
+  std::function<void(const View& rows, const View& out)> merge;
+};
+
+/// Whether the parts compute all of the result at once. Otherwise they go panel by panel.
+bool is_one_panel(const PlanSetting& setting, const Partials& partials);
+
+/// A small result is left on the job's home device, and a large one is shared among the parts'.
+Spread merge_partials(PlanBuilder& plan, const Partials& partials);
+
+}  // namespace telemat

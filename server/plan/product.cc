@@ -1,0 +1,181 @@
+// A product's index space is its batch axes, then m, n and k. Each device takes a box of it, holds
+// what it needs of one operand throughout, and takes the other panel by panel.
+#include <algorithm>
+#include <array>
+
+#include "core/shape.h"
+#include "server/plan/division.h"
+#include "server/plan/lowering.h"
+#include "server/plan/movement.h"
+#include "server/plan/operations.h"
+#include "server/plan/partials.h"
+
+namespace telemat {
+namespace {
+
+/// `tensor` as a stack of matrices with `batch` axes before them. A vector is one row on the left,
+/// and one column on the right.
+Use as_matrices(const Spread& tensor, bool left, bool transposed, std::size_t batch) {
+  AxisList own = all_axes(tensor.type.shape.size());
+  if (own.size() == 1) {
+    own.insert(left ? own.begin() : own.end(), kNewAxis);
+  } else if (transposed) {
+    std::swap(own.end()[-1], own.end()[-2]);
+  }
+  own.insert(own.begin(), batch + 2 - own.size(), kNewAxis);
+  AxisList axes = all_axes(batch + 2);
+  axes[left ? batch + 1 : batch] = batch + 2;
+  return {rearranged(tensor, own), std::move(axes)};
+}
+
+/// The type that holds a part of a sum without rounding it more than the whole would be.
+DType sum_dtype(DType result) {
+  return is_float(result) && size_of(result) == 2 ? DType::kFloat32 : result;
+}
+
+class ProductPlanner {
+ public:
+  ProductPlanner(PlanBuilder& plan, Precision precision, std::array<Use, 2> uses, TensorType result)
+      : plan_(plan),
+        precision_(precision),
+        uses_(std::move(uses)),
+        result_(std::move(result)),
+        space_(result_.shape) {
+    space_.push_back(uses_[0].tensor.type.shape.back());
+    split_ = divide(plan.setting(), space_, uses_, result_);
+  }
+
+  Spread run() { return split_.is_cut() && split_.axis == k_axis() ? sum_of_parts() : each_part(); }
+
+ private:
+  std::size_t k_axis() const { return result_.shape.size(); }
+
+  Spread each_part() {
+    Spread out = Spread::allocate(plan_, result_, split_, all_axes(k_axis()));
+    std::vector<Work> shares;
+    for (std::size_t part = 0; part < out.views.size(); ++part) {
+      shares.push_back(work(part, split_.box(space_, part), out.views[part]));
+    }
+    interleave(plan_, shares);
+    return out;
+  }
+
+  Spread sum_of_parts() {
+    Partials partials{result_, split_.devices(), sum_dtype(result_.dtype)};
+    // Each panel of the result would fetch such an operand anew.
+    for (Use& use : uses_) {
+      if (use.follows(split_) || is_one_panel(plan_.setting(), partials)) continue;
+      const std::size_t own = std::ranges::find(use.axes, k_axis()) - use.axes.begin();
+      use.tensor = resplit(plan_, use.tensor, {own, split_.parts});
+    }
+    partials.compute = [&](std::size_t part, Box box, const View& out) {
+      box.push_back(split_.parts[part].range);
+      return work(part, box, out);
+    };
+    partials.merge = [&](const View& rows, const View& out) {
+      lower_reduction(plan_, {ReduceOp::kSum}, rows, {true, false}, out);
+    };
+    return merge_partials(plan_, partials);
+  }
+
+  /// Which operand a device holds throughout: the one that costs least to bring.
+  std::size_t held_operand() const {
+    const auto merit = [&](const Use& use) {
+      const bool divided =
+          split_.is_cut() ? use.varies_along(split_.axis) : !use.tensor.split.is_cut();
+      return std::tuple{use.follows(split_), divided, use.size_bytes()};
+    };
+    return merit(uses_[0]) >= merit(uses_[1]) ? 0 : 1;
+  }
+
+  /// Cuts `box` so that each piece needs about a panel of `use`, all from one device. A part starts
+  /// with its own rows and goes round, so that no two read from one device at once.
+  std::vector<Box> panels_of(const Use& use, std::size_t part, const Box& box) const {
+    const Spread& tensor = use.tensor;
+    const bool alone = !split_.is_cut() && !tensor.split.is_cut() && !plan_.setting().spreads();
+    if (alone || use.follows(split_)) return {box};
+    const Box wanted = use.project(box);
+    const Shape lengths = shape_of(wanted);
+    const AxisList order = memory_order(tensor.views[0]);
+    const std::size_t axis = tensor.split.is_cut()
+                                 ? tensor.split.axis
+                                 : order[first_long_axis(permuted(lengths, order))];
+    if (lengths[axis] == 1) return {box};
+
+    const std::size_t index_bytes =
+        size_of(tensor.type.dtype) * element_count(lengths) / lengths[axis];
+    std::vector<Box> boxes;
+    for (std::size_t i = 0; i < tensor.views.size(); ++i) {
+      const Tile common = overlap(wanted[axis], tensor.box((part + i) % tensor.views.size())[axis]);
+      if (common.length <= 0) continue;
+      for (const Tile& range : panels(common, index_bytes, plan_.setting().panel_bytes())) {
+        boxes.emplace_back(box)[use.axes[axis]] = range;
+      }
+    }
+    return boxes;
+  }
+
+  View take(const Use& use, std::size_t part, const Box& box) {
+    const std::size_t device = split_.parts[part].device;
+    const Box wanted = use.project(box);
+    if (!use.follows(split_)) return fetch(plan_, use.tensor, wanted, device, Strides::kRepeatable);
+    return slice(fetch_part(plan_, use.tensor, part, device), within(wanted, use.tensor.box(part)));
+  }
+
+  /// Fills `out`, which is dense, with the sums over `box`.
+  Work work(std::size_t part, const Box& box, const View& out) {
+    const std::size_t held = held_operand();
+    const std::vector<Box> boxes = panels_of(uses_.at(1 - held), part, box);
+    View base = take(uses_.at(held), part, box);
+    const DType dtype = promote(uses_[0].tensor.type.dtype, uses_[1].tensor.type.dtype);
+    if (boxes.size() > 1 && base.type.dtype != dtype) base = dense_copy(plan_, base, dtype);
+
+    const bool along_k = boxes[0].back() != box.back();
+    const TensorType wide{sum_dtype(out.type.dtype), out.type.shape};
+    const View sums =
+        along_k && wide != out.type ? plan_.allocate(plan_.device_of(out), wide) : out;
+    return {boxes.size(), [=, this](std::size_t round) -> Work::Rest {
+              const Box& panel = boxes[round];
+              std::array<View, 2> views;
+              views.at(held) =
+                  slice(base, within(uses_.at(held).project(panel), uses_.at(held).project(box)));
+              views.at(1 - held) = take(uses_.at(1 - held), part, panel);
+              const View target = slice(sums, within(panel, {box.begin(), box.end() - 1}));
+              const bool narrow = round + 1 == boxes.size() && sums.buffer != out.buffer;
+              return [=, this] {
+                lower_product(plan_, {precision_, along_k && round > 0}, views[0], views[1],
+                              target);
+                if (narrow) lower_copy(plan_, sums, out);
+              };
+            }};
+  }
+
+  PlanBuilder& plan_;
+  Precision precision_;
+  std::array<Use, 2> uses_;
+  TensorType result_;  ///< With both m and n, even if an operand is a vector.
+  Shape space_;
+  Split split_;
+};
+
+}  // namespace
+
+Spread plan_product(PlanBuilder& plan, const MatMulOptions& options, const Spread& a,
+                    const Spread& b, const TensorType& type) {
+  if (a.type.elements() == 0) return plan_fill(plan, false, type);
+  const std::size_t batch =
+      std::max({a.type.shape.size(), b.type.shape.size(), std::size_t{2}}) - 2;
+  std::array uses{as_matrices(a, true, options.transpose_a, batch),
+                  as_matrices(b, false, options.transpose_b, batch)};
+  TensorType result = type;
+  result.shape.resize(batch);
+  result.shape.push_back(uses[0].tensor.type.shape[batch]);
+  result.shape.push_back(uses[1].tensor.type.shape.back());
+
+  AxisList shown = all_axes(batch);
+  if (a.type.shape.size() > 1) shown.push_back(batch);
+  if (b.type.shape.size() > 1) shown.push_back(batch + 1);
+  return rearranged(ProductPlanner(plan, options.precision, std::move(uses), result).run(), shown);
+}
+
+}  // namespace telemat

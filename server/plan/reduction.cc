@@ -1,0 +1,82 @@
+#include <limits>
+
+#include "core/inference.h"
+#include "server/plan/lowering.h"
+#include "server/plan/operations.h"
+#include "server/plan/partials.h"
+
+namespace telemat {
+namespace {
+
+Scalar empty_value(ReduceOp op) {
+  if (op == ReduceOp::kMean || op == ReduceOp::kVar || op == ReduceOp::kStd) {
+    return std::numeric_limits<double>::quiet_NaN();
+  }
+  return op == ReduceOp::kProd || op == ReduceOp::kAll;
+}
+
+/// Each part gives whole outputs, where it lies. Here and below, `result` keeps every axis.
+Spread reduce_each_part(PlanBuilder& plan, const Reduction& reduction, Spread input,
+                        const std::vector<bool>& reduced, const TensorType& result) {
+  if (!input.split.is_cut()) {
+    input.views[0] = plan.held_on(input.views[0], plan.setting().home).value_or(input.views[0]);
+    input.split = Split::none(result.shape, plan.device_of(input.views[0]));
+  }
+  Spread out = Spread::allocate(plan, result, input.split, all_axes(reduced.size()));
+  for (std::size_t part = 0; part < out.views.size(); ++part) {
+    lower_reduction(plan, reduction, input.views[part], reduced, out.views[part]);
+  }
+  return out;
+}
+
+/// The axis that is cut is reduced, so each part gives a state for every output.
+Spread reduce_across_parts(PlanBuilder& plan, const Reduction& reduction, const Spread& input,
+                           const std::vector<bool>& reduced, const TensorType& result) {
+  const Shape& shape = input.type.shape;
+  const Split& split = input.split;
+  std::int64_t inner = 1;
+  for (std::size_t axis = split.axis + 1; axis < shape.size(); ++axis) {
+    if (reduced[axis]) inner *= shape[axis];
+  }
+  const std::int64_t length = input.type.elements() / result.elements();
+  const CombineKernel combine{
+      reduction.op, input.type.dtype,
+      static_cast<double>(std::max<std::int64_t>(length - reduction.options.ddof, 0))};
+
+  Partials partials{result, split.devices(), DType::kInt64, state_words(reduction.op)};
+  partials.compute = [&](std::size_t part, const Box& box, const View& out) {
+    View view = input.views[part];
+    for (std::size_t axis = 0; axis < box.size(); ++axis) {
+      if (!reduced[axis]) view = slice(std::move(view), axis, box[axis]);
+    }
+    const Tile range = split.parts[part].range;
+    const ReducePart place{range.first * inner, range.length * inner, shape[split.axis] * inner};
+    return Work{1, [&, view, out, place](std::size_t) {
+                  return [&] { lower_reduction(plan, reduction, view, reduced, out, place); };
+                }};
+  };
+  partials.merge = [&](const View& rows, const View& out) {
+    lower_combine(plan, combine, rows, out);
+  };
+  return merge_partials(plan, partials);
+}
+
+}  // namespace
+
+Spread plan_reduction(PlanBuilder& plan, const Reduction& reduction, const Spread& input,
+                      const TensorType& type) {
+  if (input.type.elements() == 0) return plan_fill(plan, empty_value(reduction.op), type);
+  const std::vector<bool> reduced = *reduced_axes(reduction.options, input.type);
+  TensorType result{type.dtype, input.type.shape};
+  AxisList shown;
+  for (std::size_t axis = 0; axis < reduced.size(); ++axis) {
+    if (reduced[axis]) result.shape[axis] = 1;
+    if (!reduced[axis] || reduction.options.keepdims) shown.push_back(axis);
+  }
+  const bool across = input.split.is_cut() && reduced[input.split.axis];
+  return rearranged(across ? reduce_across_parts(plan, reduction, input, reduced, result)
+                           : reduce_each_part(plan, reduction, input, reduced, result),
+                    shown);
+}
+
+}  // namespace telemat

@@ -1,0 +1,102 @@
+#include "server/plan/spread.h"
+
+#include <algorithm>
+
+#include "core/shape.h"
+
+namespace telemat {
+
+Split Split::none(const Shape& shape, std::size_t device) {
+  return {0, {{device, {0, shape.empty() ? 1 : shape[0]}}}};
+}
+
+Split Split::even(const Shape& shape, std::size_t axis, const std::vector<std::size_t>& devices) {
+  Split split{axis, {}};
+  for (const Tile& range : share_out(shape[axis], devices.size())) {
+    split.parts.push_back({devices[split.parts.size()], range});
+  }
+  return split;
+}
+
+std::vector<std::size_t> Split::devices() const {
+  std::vector<std::size_t> result(parts.size());
+  std::ranges::transform(parts, result.begin(), &Part::device);
+  return result;
+}
+
+Box Split::box(const Shape& shape, std::size_t part) const {
+  Box result = whole(shape);
+  if (is_cut()) result[axis] = parts[part].range;
+  return result;
+}
+
+std::vector<Box> Split::panels(const Shape& shape, std::size_t part, std::size_t each_bytes,
+                               std::size_t most_bytes) const {
+  const Box all = box(shape, part);
+  if (shape.empty()) return {all};
+  std::vector<Box> boxes;
+  const std::size_t index_bytes = each_bytes * (element_count(shape) / shape[axis]);
+  for (const Tile& range : telemat::panels(all[axis], index_bytes, most_bytes)) {
+    boxes.emplace_back(all)[axis] = range;
+  }
+  return boxes;
+}
+
+Spread Spread::of_rows(const PlanBuilder& plan, const TensorType& type, std::vector<View> views) {
+  Split split;
+  std::int64_t first = 0;
+  for (const View& view : views) {
+    split.parts.push_back({plan.device_of(view), {first, row_count(view.type)}});
+    first += row_count(view.type);
+  }
+  return {type, std::move(split), std::move(views)};
+}
+
+Spread Spread::allocate(PlanBuilder& plan, const TensorType& type, const Split& split,
+                        const AxisList& order) {
+  Spread tensor{type, split, {}};
+  for (std::size_t part = 0; part < split.parts.size(); ++part) {
+    tensor.views.push_back(
+        plan.allocate(split.parts[part].device, {type.dtype, shape_of(tensor.box(part))}, order));
+  }
+  return tensor;
+}
+
+Spread rearranged(Spread tensor, const AxisList& axes) {
+  const auto pick = [&](Shape& values) {
+    Shape picked;
+    for (const std::size_t axis : axes) picked.push_back(axis == kNewAxis ? 1 : values[axis]);
+    values = std::move(picked);
+  };
+  pick(tensor.type.shape);
+  for (View& view : tensor.views) {
+    pick(view.type.shape);
+    pick(view.strides);
+  }
+  if (tensor.split.is_cut()) {
+    tensor.split.axis = std::ranges::find(axes, tensor.split.axis) - axes.begin();
+  } else {
+    tensor.split = Split::none(tensor.type.shape, tensor.split.parts[0].device);
+  }
+  return tensor;
+}
+
+std::size_t first_long_axis(const Shape& shape) {
+  const auto found = std::ranges::find_if(shape, [](std::int64_t length) { return length > 1; });
+  return found == shape.end() ? 0 : found - shape.begin();
+}
+
+void interleave(PlanBuilder& plan, const std::vector<Work>& shares) {
+  std::vector<Work::Rest> begun;
+  for (std::size_t round = 0; round == 0 || !begun.empty(); ++round) {
+    std::vector<Work::Rest> next;
+    for (const Work& work : shares) {
+      if (round < work.rounds) next.push_back(work.begin(round));
+    }
+    for (const Work::Rest& rest : begun) rest();
+    begun = std::move(next);
+    if (!plan.check_length().ok()) return;
+  }
+}
+
+}  // namespace telemat

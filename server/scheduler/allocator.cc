@@ -1,0 +1,137 @@
+#include "server/scheduler/allocator.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "server/plan/tiler.h"
+
+namespace telemat {
+namespace {
+
+/// Work that will be over in a moment says nothing of where a tensor should live.
+std::pair<double, std::size_t> unsuitability(const DeviceState& state) {
+  return {std::floor(state.load_seconds() / state.device.rates().slice_seconds),
+          ~state.room_bytes()};
+}
+
+}  // namespace
+
+bool Allocator::fits(const std::vector<Extent>& extents) const {
+  return !extents.empty() && std::ranges::all_of(extents, [&](const Extent& extent) {
+    return allocated_size(extent.bytes.size_bytes) <= fleet_.devices[extent.device].room_bytes();
+  });
+}
+
+/// Empty if the rows do not fit.
+std::vector<Extent> Allocator::in_proportion_to_room(const TensorType& type) const {
+  __extension__ using Wide = unsigned __int128;
+  const std::size_t row_bytes = type.size_bytes() / row_count(type);
+  const auto places_on = [&](const DeviceState& state) {
+    return state.room_bytes() / kBufferAlignment * kBufferAlignment / row_bytes;
+  };
+  std::size_t places = 0;
+  for (const DeviceState& state : fleet_.devices) places += places_on(state);
+  std::size_t rows = row_count(type);
+  if (rows > places) return {};
+  std::vector<Extent> extents;
+  for (const DeviceState& state : fleet_.devices) {
+    if (rows == 0 || places_on(state) == 0) continue;
+    const auto share =
+        static_cast<std::size_t>((Wide{rows} * places_on(state) + places - 1) / places);
+    extents.push_back({state.index, {type.size_bytes() - rows * row_bytes, share * row_bytes}});
+    rows -= share;
+    places -= places_on(state);
+  }
+  return extents;
+}
+
+StatusOr<std::vector<Extent>> Allocator::choose(const TensorType& type,
+                                                const Placement& placement) const {
+  RETURN_IF_ERROR(fleet_.check_device(placement.device));
+  if (placement.device && placement.shard) {
+    return error(reason::kBadRequest, "an upload may name a device or be sharded, but not both");
+  }
+  const std::size_t size = type.size_bytes();
+  const auto on = [&](const DeviceState& state) {
+    return std::vector<Extent>{{state.index, {0, size}}};
+  };
+  const DeviceState& best =
+      placement.device
+          ? fleet_.devices[*placement.device]
+          : *std::ranges::min_element(fleet_.devices, {}, [&](const DeviceState& state) {
+              const bool full = !fits(on(state));
+              return std::tuple{full, full ? ~state.room_bytes() : 0, unsuitability(state)};
+            });
+  const bool divisible =
+      !placement.device && fleet_.devices.size() > 1 && size > 0 && row_count(type) > 1;
+  if (fits(on(best)) && !(divisible && placement.shard)) return on(best);
+  if (!divisible) return fleet_.no_room(to_string(type), size, best.index);
+
+  for (const auto& extents :
+       {even_extents(type, fleet_.devices.size()), in_proportion_to_room(type)}) {
+    if (fits(extents)) return extents;
+  }
+  std::size_t room = 0;
+  std::size_t capacity = 0;
+  for (const DeviceState& state : fleet_.devices) {
+    room += state.room_bytes();
+    capacity += state.memory.capacity_bytes();
+  }
+  return error(reason::kOutOfMemory, to_string(type), " needs ", format_bytes(size),
+               " in whole rows, and the ", fleet_.devices.size(), " devices have ",
+               format_bytes(room), " free of ", format_bytes(capacity),
+               size > capacity ? "; work in smaller parts" : "; release or delete some tensors");
+}
+
+StatusOr<ValueRef> Allocator::allocate(const TensorType& type, const Placement& placement) {
+  ASSIGN_OR_RETURN(std::vector<Extent> extents, choose(type, placement));
+  std::vector<Allocation> memory(extents.size());
+  for (std::size_t i = 0; i < extents.size(); ++i) {
+    Budget& tensors = fleet_.devices[extents[i].device].tensors;
+    memory[i].claim = *tensors.reserve(allocated_size(extents[i].bytes.size_bytes));
+  }
+  auto value = std::make_shared<Value>(std::move(extents), std::move(memory), row_blocks(type));
+  RETURN_IF_ERROR(supply(*value));
+  if (!value->has_memory()) owed_.push_back(value);
+  return value;
+}
+
+Status Allocator::supply(Value& value) {
+  for (std::size_t i = 0; i < value.extents().size(); ++i) {
+    if (value.has_memory(i)) continue;
+    const auto& [device, bytes] = value.extents()[i];
+    std::optional<Reservation> reservation =
+        replicas_.reserve(device, allocated_size(bytes.size_bytes));
+    if (!reservation) continue;
+    ASSIGN_OR_RETURN(value.memory(i).buffer,
+                     fleet_.devices[device].device.allocate(bytes.size_bytes));
+    value.memory(i).reservation = *std::move(reservation);
+  }
+  return OkStatus();
+}
+
+Status Allocator::advance() {
+  for (auto next = owed_.begin(); next != owed_.end();) {
+    const ValueRef value = next->lock();
+    if (value != nullptr && value->failure().ok()) {
+      const Status status = supply(*value);
+      if (has_reason(status, reason::kDeviceFault)) return status;
+      if (!status.ok()) value->fail(status);
+    }
+    const bool settled = value == nullptr || !value->failure().ok() || value->has_memory();
+    next = settled ? owed_.erase(next) : std::next(next);
+  }
+  return OkStatus();
+}
+
+bool Allocator::owes(std::size_t device) const {
+  return std::ranges::any_of(owed_, [&](const std::weak_ptr<Value>& owed) {
+    const ValueRef value = owed.lock();
+    for (std::size_t i = 0; value != nullptr && i < value->extents().size(); ++i) {
+      if (value->extents()[i].device == device && !value->has_memory(i)) return true;
+    }
+    return false;
+  });
+}
+
+}  // namespace telemat

@@ -1,0 +1,21 @@
+#include "server/scheduler/fleet.h"
+
+namespace telemat {
+
+Status Fleet::check_device(std::optional<std::uint32_t> index) const {
+  if (!index || *index < devices.size()) return OkStatus();
+  return error(reason::kBadDevice, "there is no device ", *index, ": this server has ",
+               devices.size(), ", numbered from 0");
+}
+
+Status Fleet::no_room(const std::string& what, std::size_t size_bytes, std::size_t device) const {
+  const std::size_t capacity = devices[device].memory.capacity_bytes();
+  return error(
+      reason::kOutOfMemory, what, " needs ", format_bytes(size_bytes), " on device ", device,
+      ", which has ", format_bytes(devices[device].room_bytes()), " free of ",
+      format_bytes(capacity),
+      size_bytes > capacity ? "; work in smaller parts" : "; release or delete some tensors",
+      devices.size() > 1 ? ", or shard the large ones" : "");
+}
+
+}  // namespace telemat

@@ -1,0 +1,48 @@
+// The node's devices, with the accounts that the parts of the scheduler share.
+#pragma once
+
+#include <deque>
+
+#include "server/scheduler/budget.h"
+#include "server/scheduler/links.h"
+#include "server/scheduler/staging.h"
+
+namespace telemat {
+
+/// How soon the scheduler has something to do if no request comes, from least to most urgent.
+enum class Pace : std::uint8_t {
+  kIdle,
+  kCopying,  ///< Chunks are moving; nobody is waiting on any one of them.
+  kWorking,  ///< Steps are running or kernels are compiling.
+};
+
+struct DeviceState {
+  DeviceState(Device& own, std::size_t number, StagingPool pinned)
+      : device(own), index(number), inlined(std::move(pinned)) {}
+
+  /// What a tensor or a job can have here once the running jobs and the replicas have gone.
+  std::size_t room_bytes() const { return tensors.free_bytes(); }
+  double load_seconds() const { return static_cast<double>(load.used_bytes()) / 1e9; }
+
+  Device& device;
+  const std::size_t index;
+  Budget memory{device.capacity_bytes()};  ///< All that is allocated, or reserved for running jobs.
+  /// Tensors, with the uploads that await their memory and the results of running jobs.
+  Budget tensors{device.capacity_bytes()};
+  Budget replicas{device.capacity_bytes()};
+  Budget load{SIZE_MAX};  ///< The steps that are still to run, in estimated nanoseconds.
+  StagingPool inlined;    ///< For inline operands and results.
+  std::uint64_t finished_jobs = 0;
+};
+
+struct Fleet {
+  Links links;
+  std::deque<DeviceState> devices{};
+
+  /// Refuses a device that a client has named and the node lacks.
+  Status check_device(std::optional<std::uint32_t> index) const;
+  /// The refusal of `what`, which `device` cannot hold.
+  Status no_room(const std::string& what, std::size_t size_bytes, std::size_t device) const;
+};
+
+}  // namespace telemat

@@ -1,0 +1,150 @@
+#include "server/scheduler/job_memory.h"
+
+#include <algorithm>
+
+namespace telemat {
+
+JobMemory::JobMemory(Fleet& fleet, const Plan& plan, const JobRequest& request)
+    : fleet_(fleet),
+      plan_(plan),
+      request_(request),
+      shares_(fleet.devices.size()),
+      buffers_(plan.buffers.size()),
+      uses_left_(count_uses(plan)) {
+  for (BufferId id = 0; id < plan.buffers.size(); ++id) {
+    const std::optional<InputExtent>& resident = plan.buffers[id].resident;
+    if (resident && resident->replica && uses_left_[id] > 0) replicas_[id] = nullptr;
+  }
+}
+
+void JobMemory::need_scratch(std::size_t device, std::size_t bytes) {
+  shares_[device].scratch_bytes = std::max(shares_[device].scratch_bytes, bytes);
+}
+
+std::size_t JobMemory::scratch_bytes() const {
+  return allocated_size(
+      std::ranges::max_element(shares_, {}, &Share::scratch_bytes)->scratch_bytes);
+}
+
+std::size_t JobMemory::bytes_on(std::size_t device) const {
+  return plan_.demands[device].peak_bytes + allocated_size(shares_[device].scratch_bytes);
+}
+
+Value& JobMemory::input_of(BufferId buffer) const {
+  return *request_.resident(plan_.buffers[buffer].resident.value().input);
+}
+
+bool JobMemory::has_replicas() const {
+  return std::ranges::all_of(replicas_, [&](const auto& entry) {
+    const auto& [buffer, held] = entry;
+    return held != nullptr || input_of(buffer).replica_on(plan_.buffers[buffer].device) != nullptr;
+  });
+}
+
+bool JobMemory::reserve(Replicas& replicas, Budget DeviceState::* results) {
+  // No replica is dropped for a job that would not fit without them.
+  for (const DeviceState& state : fleet_.devices) {
+    if (bytes_on(state.index) > state.room_bytes()) return false;
+  }
+  // Those that it reads are held first, so that they are the last to go.
+  std::map<BufferId, std::shared_ptr<Allocation>> held = replicas_;
+  for (auto& [buffer, memory] : held)
+    memory = input_of(buffer).replica_on(plan_.buffers[buffer].device);
+  std::vector<Reservation> peaks;
+  for (const DeviceState& state : fleet_.devices) {
+    std::optional<Reservation> peak = replicas.reserve(state.index, bytes_on(state.index));
+    if (!peak) return false;
+    peaks.push_back(*std::move(peak));
+  }
+  for (DeviceState& state : fleet_.devices) {
+    Share& share = shares_[state.index];
+    share.unspent = std::move(peaks[state.index]);
+    share.results = (state.*results).reserve(plan_.demands[state.index].kept_bytes).value();
+  }
+  replicas_ = std::move(held);
+  for (const auto& [buffer, memory] : replicas_)
+    replicas.touch(input_of(buffer), plan_.buffers[buffer].device);
+  return true;
+}
+
+Status JobMemory::allocate(std::size_t device, std::size_t size_bytes, Allocation& into) {
+  ASSIGN_OR_RETURN(into.buffer, fleet_.devices[device].device.allocate(size_bytes));
+  into.reservation = shares_[device].unspent.split(allocated_size(size_bytes));
+  return OkStatus();
+}
+
+StatusOr<bool> JobMemory::allocate(BufferId buffer, bool more) {
+  if (buffers_[buffer].buffer != nullptr) return true;
+  const PlannedBuffer& planned = plan_.buffers[buffer];
+  Share& share = shares_[planned.device];
+  const std::size_t size = allocated_size(planned.size_bytes);
+  if (size > share.unspent.bytes()) {
+    Budget& memory = fleet_.devices[planned.device].memory;
+    auto extra = more ? memory.reserve(size - share.unspent.bytes()) : std::nullopt;
+    if (!extra) return false;
+    share.unspent.merge(*std::move(extra));
+  }
+  RETURN_IF_ERROR(allocate(planned.device, planned.size_bytes, buffers_[buffer]));
+  if (planned.kept) buffers_[buffer].claim = share.results.split(size);
+  return true;
+}
+
+Status JobMemory::allocate_scratch() {
+  for (std::size_t device = 0; device < shares_.size(); ++device) {
+    Share& share = shares_[device];
+    if (share.scratch_bytes > 0)
+      RETURN_IF_ERROR(allocate(device, share.scratch_bytes, share.scratch));
+  }
+  return OkStatus();
+}
+
+std::byte* JobMemory::address(BufferId buffer) const {
+  const std::optional<InputExtent>& resident = plan_.buffers[buffer].resident;
+  if (!resident) return buffers_[buffer].buffer.get();
+  if (resident->replica) return replicas_.at(buffer)->buffer.get();
+  return input_of(buffer).memory(resident->extent).buffer.get();
+}
+
+StatusOr<bool> JobMemory::present(const Region& region) const {
+  const std::optional<InputExtent>& resident = plan_.buffers[region.buffer].resident;
+  if (!resident) return true;
+  const Value& value = input_of(region.buffer);
+  RETURN_IF_ERROR(value.failure());
+  const std::uint64_t start = value.extents()[resident->extent].bytes.offset;
+  return value.present({start + region.bytes.offset, region.bytes.size_bytes});
+}
+
+void JobMemory::release(const Region& region) {
+  const PlannedBuffer& planned = plan_.buffers[region.buffer];
+  if (--uses_left_[region.buffer] > 0 || planned.kept) return;
+  Allocation freed = std::move(buffers_[region.buffer]);
+  shares_[planned.device].unspent.merge(std::move(freed.reservation));
+}
+
+std::vector<ValueRef> JobMemory::take_results() {
+  std::map<BufferId, ValueRef> by_first_buffer;
+  std::vector<ValueRef> values;
+  for (const std::vector<BufferId>& output : plan_.outputs) {
+    ValueRef& value = values.emplace_back();
+    if (output.empty()) continue;
+    if (const auto& resident = plan_.buffers[output[0]].resident) {
+      value = std::get<ValueRef>(request_.inputs[resident->input]);
+      continue;
+    }
+    ValueRef& known = by_first_buffer[output[0]];
+    if (known == nullptr) {
+      std::vector<Extent> extents;
+      std::vector<Allocation> memory;
+      for (const BufferId id : output) {
+        const std::uint64_t offset = extents.empty() ? 0 : extents.back().bytes.end();
+        extents.push_back({plan_.buffers[id].device, {offset, plan_.buffers[id].size_bytes}});
+        memory.push_back(std::move(buffers_[id]));
+      }
+      known = std::make_shared<Value>(std::move(extents), std::move(memory));
+    }
+    value = known;
+  }
+  return values;
+}
+
+}  // namespace telemat

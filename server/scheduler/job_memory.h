@@ -1,0 +1,64 @@
+#pragma once
+
+#include <vector>
+
+#include "server/scheduler/job_request.h"
+#include "server/scheduler/replicas.h"
+
+namespace telemat {
+
+/// The buffers of one plan: its inputs and their replicas, and what it allocates and frees out of
+/// its reservations as its steps come and go.
+class JobMemory {
+ public:
+  /// The arguments must outlive it.
+  JobMemory(Fleet& fleet, const Plan& plan, const JobRequest& request);
+
+  void need_scratch(std::size_t device, std::size_t bytes);
+  /// The most that it needs on any device.
+  std::size_t scratch_bytes() const;
+  /// What it reserves on `device`.
+  std::size_t bytes_on(std::size_t device) const;
+
+  /// False once a replica that the plan reads has been dropped, unless the job holds it by then.
+  bool has_replicas() const;
+
+  /// Reserves its peak on every device, or on none. Its results count against `results`.
+  bool reserve(Replicas& replicas, Budget DeviceState::* results);
+
+  Status allocate_scratch();
+  /// Says whether the buffer has its memory. It has not if earlier steps still hold the
+  /// job's reservation, unless it may take `more` from the device.
+  StatusOr<bool> allocate(BufferId buffer, bool more);
+
+  std::byte* scratch(std::size_t device) const { return shares_[device].scratch.buffer.get(); }
+  std::byte* address(BufferId buffer) const;
+  /// Whether the bytes have been uploaded, or why they never will be.
+  StatusOr<bool> present(const Region& region) const;
+  /// A step that used `region` has finished.
+  void release(const Region& region);
+
+  /// The value of each output that is kept, and null for the others.
+  std::vector<ValueRef> take_results();
+
+ private:
+  struct Share {
+    std::size_t scratch_bytes = 0;
+    Reservation unspent;
+    Reservation results;
+    Allocation scratch;
+  };
+
+  Value& input_of(BufferId buffer) const;
+  Status allocate(std::size_t device, std::size_t size_bytes, Allocation& into);
+
+  Fleet& fleet_;
+  const Plan& plan_;
+  const JobRequest& request_;
+  std::vector<Share> shares_;  ///< By device.
+  std::vector<Allocation> buffers_;
+  std::vector<std::size_t> uses_left_;                        ///< By buffer.
+  std::map<BufferId, std::shared_ptr<Allocation>> replicas_;  ///< Null until it has reserved.
+};
+
+}  // namespace telemat

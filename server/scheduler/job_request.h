@@ -1,0 +1,42 @@
+// What the scheduler is given for a job, and what it gives back.
+#pragma once
+
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/request.h"
+#include "server/plan/setting.h"
+
+namespace telemat {
+
+struct JobOutcome {
+  struct Output {
+    ValueRef value{};                      ///< If it is kept.
+    std::shared_ptr<std::string> bytes{};  ///< If it was copied out.
+  };
+  std::vector<Output> outputs;
+  JobReport report;
+};
+
+struct JobRequest {
+  /// What the scheduler needs of each program input; nothing for a scalar.
+  using Input = std::variant<std::monostate, InlineTensor, ValueRef>;
+
+  Tenant tenant;
+  /// Called for each placement that is considered, and again if that ceases to be possible.
+  std::function<StatusOr<Plan>(PlanSetting)> plan;
+  std::vector<Input> inputs;
+  std::optional<std::uint32_t> device;  ///< The one that the client has named.
+  Time accepted;
+  Completion<JobOutcome> done;
+
+  /// Null unless that input is on the server.
+  Value* resident(std::size_t input) const {
+    const auto* value = std::get_if<ValueRef>(&inputs[input]);
+    return value != nullptr ? value->get() : nullptr;
+  }
+};
+
+}  // namespace telemat

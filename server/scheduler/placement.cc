@@ -1,0 +1,218 @@
+#include "server/scheduler/placement.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "server/plan/estimate.h"
+#include "server/scheduler/value.h"
+
+namespace telemat {
+namespace {
+
+/// By device, the bytes of the inputs' extents.
+std::vector<std::size_t> input_bytes(const PlanSetting& setting) {
+  std::vector<std::size_t> bytes(setting.rates.size());
+  for (const InputSite& site : setting.inputs) {
+    for (const Extent& extent : site.extents) bytes[extent.device] += extent.bytes.size_bytes;
+  }
+  return bytes;
+}
+
+bool holds(const InputSite& site, std::size_t device) {
+  return site.extents[0].device == device || std::ranges::count(site.replicas, device) > 0;
+}
+
+class Placer {
+ public:
+  Placer(const Fleet& fleet, const JobRequest& request, std::size_t scratch_bytes)
+      : fleet_(fleet),
+        request_(request),
+        scratch_bytes_(scratch_bytes),
+        setting_(setting_for(fleet, request)) {}
+
+  StatusOr<Plan> run() {
+    if (request_.device || fleet_.devices.size() == 1) {
+      setting_.home = request_.device.value_or(0);
+      setting_.value_bytes = fleet_.devices[setting_.home].memory.capacity_bytes();
+      return request_.plan(setting_);
+    }
+    const std::vector<std::size_t> homes = ranked_homes();
+    ASSIGN_OR_RETURN(Plan best, plan_at(homes[0]));
+    if (!is_small(best) && !fits_an_empty_node()) {
+      setting_.spread_over = not_half_full_of_an_input();
+      ASSIGN_OR_RETURN(best, plan_at(homes[0]));
+    }
+    if (has_room(best)) return best;
+    for (const std::size_t home : std::span{homes}.subspan(1)) {
+      if (StatusOr<Plan> plan = plan_at(home); plan.ok() && has_room(*plan)) return plan;
+    }
+    // How full the node is may decide the cuts only where they cannot change a result's bits.
+    if (!has_sums(best)) {
+      setting_.spread_over = roomiest();
+      StatusOr<Plan> plan = plan_at(setting_.spread_over[0]);
+      if (plan.ok() && has_room(*plan)) return plan;
+    }
+    return best;
+  }
+
+ private:
+  StatusOr<Plan> plan_at(std::size_t home) {
+    setting_.home = home;
+    return request_.plan(setting_);
+  }
+
+  /// First those that hold about the most of the operands, and within that, by how soon the job
+  /// could start there.
+  std::vector<std::size_t> ranked_homes() const {
+    std::vector<std::size_t> held = input_bytes(setting_);
+    std::vector<double> delay;
+    for (const DeviceState& state : fleet_.devices) {
+      delay.push_back(state.load_seconds());
+      for (const InputSite& site : setting_.inputs) {
+        if (site.extents.size() != 1) continue;
+        const std::size_t size = site.extents[0].bytes.size_bytes;
+        if (!holds(site, state.index))
+          delay.back() += peer_copy_seconds(size, state.device.rates());
+        held[state.index] += size * std::ranges::count(site.replicas, state.index);
+      }
+    }
+    const std::size_t most = std::ranges::max(held);
+    std::vector<std::size_t> homes(held.size());
+    std::iota(homes.begin(), homes.end(), 0);
+    std::ranges::sort(homes, {}, [&](std::size_t device) {
+      return std::tuple{held[device] < most - most / 8, delay[device],
+                        ~fleet_.devices[device].room_bytes(), device};
+    });
+    return homes;
+  }
+
+  bool has_room(const Plan& plan) const {
+    return std::ranges::all_of(fleet_.devices, [&](const DeviceState& state) {
+      const std::size_t peak = plan.demands[state.index].peak_bytes;
+      return peak == 0 || peak + scratch_bytes_ <= state.room_bytes();
+    });
+  }
+
+  static bool has_sums(const Plan& plan) {
+    return std::ranges::any_of(plan.steps, [](const Step& step) {
+      const auto* launch = std::get_if<Launch>(&step.action);
+      return launch != nullptr && !std::holds_alternative<MapKernel>(launch->kernel);
+    });
+  }
+
+  /// So far within one device that no other placement of it could fail to fit.
+  bool is_small(const Plan& plan) const {
+    std::size_t total = 0;
+    for (const std::size_t bytes : input_bytes(setting_)) total += bytes;
+    for (const Demand& demand : plan.demands) total += demand.peak_bytes;
+    return total <= setting_.device_bytes / 4;
+  }
+
+  /// With all its unsharded inputs on one device. Whether a job is spread changes the order of its
+  /// sums, so it must not depend on where they happen to be, or on what else is on the node.
+  bool fits_an_empty_node() const {
+    PlanSetting ideal = setting_;
+    ideal.home = 0;
+    for (InputSite& site : ideal.inputs) {
+      if (site.extents.size() == 1) site = {{{0, site.extents[0].bytes}}};
+    }
+    const StatusOr<Plan> plan = request_.plan(ideal);
+    if (!plan.ok()) return false;
+    const std::vector<std::size_t> inputs = input_bytes(ideal);
+    const std::size_t usable =
+        ideal.device_bytes - ideal.panel_bytes();  // The rest is for scratch.
+    for (std::size_t device = 0; device < inputs.size(); ++device) {
+      const std::size_t peak = plan->demands[device].peak_bytes;
+      if (peak > 0 && inputs[device] + peak > usable) return false;
+    }
+    return true;
+  }
+
+  /// No two such inputs share a device, so how many are left does not depend on where they are.
+  std::vector<std::size_t> not_half_full_of_an_input() const {
+    std::vector<std::size_t> all(fleet_.devices.size());
+    std::iota(all.begin(), all.end(), 0);
+    std::vector<std::size_t> others = all;
+    for (const InputSite& site : setting_.inputs) {
+      if (site.extents.size() == 1 &&
+          site.extents[0].bytes.size_bytes > setting_.device_bytes / 2) {
+        std::erase(others, site.extents[0].device);
+      }
+    }
+    return others.empty() ? all : others;
+  }
+
+  std::vector<std::size_t> roomiest() const {
+    const std::size_t most =
+        std::ranges::max_element(fleet_.devices, {}, &DeviceState::room_bytes)->room_bytes();
+    std::vector<std::size_t> devices;
+    for (const DeviceState& state : fleet_.devices) {
+      if (state.room_bytes() >= most / 2) devices.push_back(state.index);
+    }
+    return devices;
+  }
+
+  const Fleet& fleet_;
+  const JobRequest& request_;
+  std::size_t scratch_bytes_;
+  PlanSetting setting_;
+};
+
+}  // namespace
+
+PlanSetting setting_for(const Fleet& fleet, const JobRequest& request) {
+  PlanSetting setting{
+      .rates = {}, .inputs = std::vector<InputSite>(request.inputs.size()), .value_bytes = 0};
+  for (const DeviceState& state : fleet.devices) {
+    setting.rates.push_back(state.device.rates());
+    setting.device_bytes = std::min(setting.device_bytes, state.memory.capacity_bytes());
+    setting.value_bytes += state.memory.capacity_bytes();
+  }
+  for (std::size_t input = 0; input < request.inputs.size(); ++input) {
+    Value* value = request.resident(input);
+    if (value == nullptr) continue;
+    setting.inputs[input].extents = value->extents();
+    for (const auto& [device, replica] : value->replicas()) {
+      if (replica.memory != nullptr) setting.inputs[input].replicas.push_back(device);
+    }
+  }
+  return setting;
+}
+
+StatusOr<Plan> place(const Fleet& fleet, const JobRequest& request, std::size_t scratch_bytes) {
+  return Placer(fleet, request, scratch_bytes).run();
+}
+
+std::vector<Miss> misses_of(const Fleet& fleet, const JobRequest& request, const Plan& plan) {
+  if (fleet.devices.size() == 1) return {};
+  // By value and not by input, so that a job that lists a value twice counts once.
+  std::map<std::pair<const Value*, std::size_t>, std::size_t> positions;
+  std::vector<Miss> misses;
+  const auto note = [&](const PlannedBuffer& buffer, std::size_t device, double seconds) {
+    if (!buffer.resident || buffer.size_bytes == 0) return;
+    const Value* value = request.resident(buffer.resident->input);
+    if (value->sharded() || value->extents()[0].device == device) return;
+    const auto [at, fresh] = positions.try_emplace({value, device}, misses.size());
+    if (fresh) misses.push_back({buffer.resident->input, device});
+    misses[at->second].seconds += seconds;
+  };
+  bool alone = !request.device;
+  for (const Step& step : plan.steps) {
+    alone = alone && step.device == plan.home;
+    if (std::holds_alternative<CopyAcross>(step.action)) {
+      note(plan.buffers[step.reads[0].buffer], step.device, step.seconds);
+    }
+  }
+  const DeviceState& idlest =
+      *std::ranges::min_element(fleet.devices, {}, &DeviceState::load_seconds);
+  const double wait = fleet.devices[plan.home].load_seconds() - idlest.load_seconds();
+  if (alone && wait > 0 && !plan.steps.empty()) {
+    for (const PlannedBuffer& buffer : plan.buffers) {
+      if (buffer.device == plan.home) note(buffer, idlest.index, wait);
+    }
+  }
+  return misses;
+}
+
+}  // namespace telemat

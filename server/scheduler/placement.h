@@ -1,0 +1,27 @@
+// Chooses where a job runs.
+#pragma once
+
+#include "server/scheduler/fleet.h"
+#include "server/scheduler/job_request.h"
+
+namespace telemat {
+
+/// The node as it is now, and where these inputs are.
+PlanSetting setting_for(const Fleet& fleet, const JobRequest& request);
+
+/// The job's plan, with its home where its operands are, or else on the least loaded device with
+/// room for it and `scratch_bytes` more. If none has, it gives the plan that would be best.
+StatusOr<Plan> place(const Fleet& fleet, const JobRequest& request, std::size_t scratch_bytes = 0);
+
+/// Time that a job loses because a device lacks one of its unsharded inputs.
+struct Miss {
+  std::size_t input = 0;
+  std::size_t device = 0;
+  double seconds = 0;
+};
+
+/// For a job that has just been placed: the copies that it makes of its inputs, and the queue that
+/// they keep it in while another device is free.
+std::vector<Miss> misses_of(const Fleet& fleet, const JobRequest& request, const Plan& plan);
+
+}  // namespace telemat

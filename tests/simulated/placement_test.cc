@@ -1,0 +1,152 @@
+#include "server/plan/tiler.h"
+#include "tests/simulated/fixture.h"
+
+namespace telemat::testing {
+namespace {
+
+using List = std::vector<std::uint32_t>;
+constexpr auto kAdd = ElementwiseOp::kAdd;
+
+class PlacementTest : public ::testing::Test {
+ protected:
+  /// Leaves work queued on a device, since the streams stand still.
+  void occupy(std::uint32_t device) { rig_.submit(on(device, task_of(Reduction{}, {kib(8)}))); }
+
+  CheckedRig rig_{{.devices = 4, .capacity_bytes = 256 * kKiB}};
+};
+
+TEST_F(PlacementTest, AJobGoesWhereItsOperandsAreEvenIfThatIsBusy) {
+  const Held x = rig_.upload(kib(16), {2});
+  occupy(2);
+  const Answer& answer = rig_.run(task_of(kAdd, {x, x}, kKept));
+  EXPECT_EQ(answer.report().devices, List{2});
+  EXPECT_EQ(devices_of(answer.held()), List{2});
+  EXPECT_EQ(answer.report().peer_bytes, 0);
+}
+
+TEST_F(PlacementTest, TheSmallerOperandGoesToTheLarger) {
+  const Answer& answer =
+      rig_.run(task_of(kAdd, {rig_.upload(kib(1), {0}), rig_.upload(kib(16), {3})}));
+  EXPECT_EQ(answer.report().devices, List{3});
+  EXPECT_EQ(answer.report().peer_bytes, kKiB);
+}
+
+TEST_F(PlacementTest, IndependentJobsOverlapAcrossDevices) {
+  for (int i = 0; i < 8; ++i) rig_.submit(task_of(Reduction{}, {kib(8)}));
+  for (const DeviceStatus& device : rig_.status().devices) {
+    EXPECT_EQ(device.running_jobs, 2);
+    EXPECT_EQ(device.queued_steps, 2 * 3);
+  }
+}
+
+TEST(Placement, IndependentJobsOnOneDeviceTakeDifferentStreams) {
+  CheckedRig rig({.rates = {.slice_seconds = 1e-4}});
+  const Held x = rig.upload(kib(64));
+  const Held y = rig.upload(kib(64));
+  rig.submit(task_of(Reduction{}, {x}, kKept));
+  rig.submit(task_of(Reduction{}, {y}, kKept));
+  const auto& launches = rig.simulation().launches();
+  ASSERT_EQ(launches.size(), 2);
+  EXPECT_NE(launches[0].stream, launches[1].stream);
+}
+
+TEST_F(PlacementTest, AnIdleDeviceWithNoRoomIsPassedOver) {
+  const Held filler = rig_.upload(kib(250), {3});
+  for (const std::uint32_t device : {0, 0, 1, 2, 2}) occupy(device);
+  EXPECT_EQ(rig_.run(task_of(Reduction{}, {kib(16)})).report().device, 1);
+}
+
+TEST_F(PlacementTest, AJobLeavesItsOperandsIfItsResultHasNoRoomBesideThem) {
+  const Held x = rig_.upload(kib(64), {1});
+  const Held filler = rig_.upload(kib(180), {1});
+  const Answer& answer = rig_.run(task_of(kAdd, {x, x}, kKept));
+  EXPECT_EQ(devices_of(answer.held()), List{0});
+}
+
+TEST_F(PlacementTest, AJobIsPlacedAgainIfItsRoomGoesWhileItWaits) {
+  const Held x = rig_.upload(kib(64), {1});
+  rig_.simulation().compiled = false;
+  const Answer& answer = rig_.submit(task_of(kAdd, {x, Scalar(true)}, kKept));
+  const ValueRef filler = must(rig_.scheduler().allocate({DType::kUInt8, {180 * kKiB}}, {1}));
+  rig_.simulation().compiled = true;
+  rig_.settle();
+  EXPECT_EQ(devices_of(answer.held()), List{0});
+}
+
+TEST_F(PlacementTest, ANamedDeviceDoesEverything) {
+  const Plain x = pattern({40, 8});
+  const Held sharded = rig_.upload(x.tensor(), kSharded);
+  const Answer& answer = rig_.run(on(2, task_of(kAdd, {sharded, sharded}, kKept)));
+  EXPECT_EQ(answer.report().devices, List{2});
+  EXPECT_EQ(devices_of(answer.held()), List{2});
+  EXPECT_EQ(expected_of(kAdd, {x, x}).compare(rig_.download(answer.held())), "");
+  EXPECT_EQ(rig_.run(on(4, task_of(Reduction{}, {sharded}))).reason(), "BAD_DEVICE");
+}
+
+TEST_F(PlacementTest, UploadsFillTheDevicesInTurn) {
+  std::vector<Held> held;
+  for (const std::uint32_t device : {0, 1, 2, 3, 0}) {
+    EXPECT_EQ(devices_of(held.emplace_back(rig_.upload(kib(100)))), List{device});
+  }
+}
+
+TEST_F(PlacementTest, AnUploadIsShardedToFitTheRoomThatIsLeft) {
+  const Held full = rig_.upload(kib(256), {1});
+  const Held half = rig_.upload(kib(128), {2});
+  const Plain x = pattern({640, 256});
+  const Held held = rig_.upload(x.tensor());
+  EXPECT_EQ(shards_of(x.type, held.value->extents()),
+            (std::vector<Shard>{{0, 0, 256}, {2, 256, 128}, {3, 384, 256}}));
+  EXPECT_EQ(x.compare(rig_.download(held)), "");
+  EXPECT_EQ(reason_in(rig_.scheduler().allocate({DType::kBool, {2}})), "OUT_OF_MEMORY");
+}
+
+TEST_F(PlacementTest, OneRowIsNeverSharded) {
+  EXPECT_EQ(reason_in(rig_.scheduler().allocate({DType::kUInt8, {1, 257 * kKiB}})),
+            "OUT_OF_MEMORY");
+  EXPECT_EQ(devices_of(rig_.upload(kib(1), kSharded)).size(), 1);
+  EXPECT_EQ(devices_of(rig_.upload(kib(3), kSharded)), (List{0, 1, 2}));
+}
+
+TEST_F(PlacementTest, AResultThatFitsNoDeviceIsSharded) {
+  const Plain column = pattern({500, 1});
+  const Plain row = pattern({1, 300});
+  for (const Operation& operation : {Operation(kAdd), Operation(MatMulOptions{})}) {
+    const Answer& answer =
+        rig_.run(task_of(operation, {rig_.upload(column.tensor()), row.tensor()}, kKept));
+    EXPECT_EQ(devices_of(answer.held()), (List{0, 1, 2, 3}));
+    EXPECT_EQ(expected_of(operation, {column, row}).compare(rig_.download(answer.held())), "");
+    rig_.forget();
+  }
+}
+
+TEST_F(PlacementTest, TheResultOfATensorThatNearlyFillsItsDeviceGoesToTheOthers) {
+  const Plain x = pattern({240, 256});
+  const Held held = rig_.upload(x.tensor(), {1});
+  const Answer& answer = rig_.run({{held}, {{kAdd, {0, 0}}}, {{1, kKept}}});
+  EXPECT_EQ(devices_of(answer.held()), (List{0, 2, 3}));
+  EXPECT_EQ(expected_of(kAdd, {x, x}).compare(rig_.download(answer.held())), "");
+}
+
+TEST_F(PlacementTest, ASumThatNoDeviceHasRoomForIsShardedButAProductIsRefused) {
+  std::vector<Held> held;
+  for (std::uint32_t device = 0; device < 4; ++device)
+    held.push_back(rig_.upload(kib(180), {device}));
+  const decltype(Task::inputs) inputs{pattern({100, 1}).tensor(), pattern({1, 256}).tensor()};
+  EXPECT_EQ(rig_.run(task_of(MatMulOptions{}, inputs, kKept)).reason(), "OUT_OF_MEMORY");
+  EXPECT_EQ(devices_of(rig_.run(task_of(kAdd, inputs, kKept)).held()).size(), 4);
+}
+
+TEST_F(PlacementTest, AJobOnSeveralDevicesHoldsNoneOfThemUntilItCanHaveAll) {
+  const Held x = rig_.upload(kib(400), kSharded);
+  const Answer& hog = rig_.submit(on(3, task_of(Reduction{}, {kib(100)})));
+  const Answer& wide = rig_.submit(task_of(kAdd, {x, x}, kKept));
+  const Answer& later = rig_.submit(on(0, task_of(Reduction{}, {kib(1)})));
+  EXPECT_EQ(rig_.status().devices[0].memory_used_bytes, 100 * kKiB);
+  EXPECT_EQ(rig_.status().devices[0].queued_jobs, 2);
+  rig_.settle();
+  for (const Answer* answer : {&hog, &wide, &later}) EXPECT_EQ(answer->reason(), "OK");
+}
+
+}  // namespace
+}  // namespace telemat::testing
