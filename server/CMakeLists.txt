@@ -18,8 +18,8 @@ telemat_library(cpu_device
 
 if(TELEMAT_HAS_CUDA)
   telemat_library(cuda_device
-    SOURCES device/cuda/cuda_backend.cc device/cuda/cuda_device.cc device/cuda/cuda_launchable.cc
-            device/cuda/gpu.cc device/cuda/nvml.cc
+    SOURCES device/cuda/cubins.cc device/cuda/cuda_backend.cc device/cuda/cuda_device.cc
+            device/cuda/cuda_launchable.cc device/cuda/gpu.cc device/cuda/nvml.cc
     PUBLIC telemat::device
     PRIVATE telemat::cuda_kernels spdlog::spdlog ${CMAKE_DL_LIBS})
 else()
@@ -27,10 +27,10 @@ else()
 endif()
 
 telemat_library(scheduler
-  SOURCES scheduler/allocator.cc scheduler/dispatch.cc scheduler/fleet.cc scheduler/job.cc
-          scheduler/job_memory.cc scheduler/job_queue.cc scheduler/links.cc scheduler/placement.cc
-          scheduler/range_set.cc scheduler/replicas.cc scheduler/scheduler.cc scheduler/staging.cc
-          scheduler/transfers.cc scheduler/value.cc
+  SOURCES scheduler/allocator.cc scheduler/dispatch.cc scheduler/fleet.cc scheduler/gates.cc
+          scheduler/job.cc scheduler/job_memory.cc scheduler/job_queue.cc scheduler/links.cc
+          scheduler/placement.cc scheduler/range_set.cc scheduler/replicas.cc
+          scheduler/scheduler.cc scheduler/staging.cc scheduler/transfers.cc scheduler/value.cc
   PUBLIC telemat::plan telemat::device)
 
 telemat_library(engine

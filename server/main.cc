@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <map>
@@ -65,6 +66,14 @@ void log_devices(const ServerStatus& status) {
   for (const DeviceStatus& device : status.devices) {
     spdlog::info("device {} ({}): {}, {} to use", device.index, device.backend, device.name,
                  format_bytes(device.memory_limit_bytes));
+  }
+  const auto unlike = [&](const DeviceStatus& device) {
+    return device.name != status.devices[0].name;
+  };
+  if (std::ranges::any_of(status.devices, unlike)) {
+    spdlog::warn(
+        "the devices are of several models, so a result's last bits may depend on which one ran "
+        "it");
   }
   std::map<std::string, std::size_t> relayed;
   for (const PeerLink& link : status.links) {

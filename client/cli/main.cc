@@ -126,7 +126,10 @@ std::string devices_of(const TensorInfo& info) {
 
 void run(const std::string& command, const Arguments& arguments) {
   Client client(arguments.server);
-  if (arguments.device) client = client.on_device(*arguments.device);
+  // Neither should have to fit on one device on its way.
+  const bool downloads = command == "get" && !arguments.output.value_or("").starts_with('@');
+  if (arguments.device && !downloads && !arguments.put.shard)
+    client = client.on_device(*arguments.device);
   Operands operands(client);
   // Where only a name can be meant, the @ may be left out.
   const std::string name = arguments.name.substr(arguments.name.starts_with('@') ? 1 : 0);

@@ -28,6 +28,7 @@ enum class Stream : std::uint8_t {
 };
 
 inline constexpr std::size_t kStreamCount = 8;
+inline constexpr std::size_t kComputeStreamCount = 4;
 
 /// Owns memory, and must not outlive its device. Drop it only when no queued work uses it.
 using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;

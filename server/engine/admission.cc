@@ -70,6 +70,11 @@ Status check_reply(const Program& program, std::span<const ValueType> types, std
     } else {
       bytes += devices * kShardBytes;
     }
+    if (bytes > kMaxReplyBytes && !std::holds_alternative<Reply>(output.destination)) {
+      return error(reason::kResultTooLarge,
+                   "the reply could not describe so many results in 4 MiB; ",
+                   "send the job in parts");
+    }
     if (bytes > kMaxReplyBytes) {
       return error(reason::kResultTooLarge, "with ", to_string(type), " the reply would take ",
                    format_bytes(bytes), ", and it must stay under 4 MiB; keep the result under a ",

@@ -176,7 +176,6 @@ void PlanBuilder::append(Step step) {
   if (step.write) {
     histories_[step.write->buffer].last_writers.at(step.action.index()) = plan_.steps.size();
   }
-  plan_.seconds += step.seconds;
   plan_.demands[step.device].seconds += step.seconds;
   plan_.steps.push_back(std::move(step));
 }
@@ -186,8 +185,9 @@ Status PlanBuilder::check_length() const {
     return error(reason::kLimitExceeded, "the job has over ", kMostSteps,
                  " steps; send it in parts");
   }
-  if (plan_.seconds <= setting_.max_seconds) return OkStatus();
-  return error(reason::kLimitExceeded, "the job would take over ", plan_.seconds,
+  const double seconds = longest_seconds(plan_);
+  if (seconds <= setting_.max_seconds) return OkStatus();
+  return error(reason::kLimitExceeded, "the job would take over ", seconds,
                " s by estimate, and the limit is ", setting_.max_seconds,
                " s (--max-job-time); send it in parts");
 }

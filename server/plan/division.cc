@@ -70,20 +70,28 @@ Split divide(const PlanSetting& setting, const Shape& space, std::span<const Use
     }
   }
   const std::size_t whole_bytes = largest_whole == nullptr ? 0 : largest_whole->size_bytes();
+  const bool large = setting.spreads() && setting.worth_splitting(result) && result.elements() > 1;
   if (const std::optional<Split> split = cheapest(space, uses, result)) {
-    if (std::max(sharded_bytes * split->parts.size(), result.size_bytes()) > whole_bytes) {
-      return *split;
-    }
+    const std::size_t parts = split->parts.size();
+    const bool outweighed = std::max(sharded_bytes * parts, result.size_bytes()) <= whole_bytes;
+    const bool too_few =
+        large && parts < setting.spread_over.size() && result.size_bytes() > sharded_bytes;
+    if (!outweighed && !too_few) return *split;
   }
   if (!setting.spreads()) return Split::none(space, setting.home);
-  if (setting.worth_splitting(result) && result.elements() > 1) {
+  if (large) {
     const std::int64_t enough = std::ssize(setting.spread_over);
     auto axis = std::ranges::find_if(result.shape, [&](auto length) { return length >= enough; });
     if (axis == result.shape.end()) axis = std::ranges::max_element(result.shape);
     return Split::even(space, axis - result.shape.begin(), setting.spread_over);
   }
-  return Split::none(
-      space, largest_whole == nullptr ? setting.home : largest_whole->tensor.split.parts[0].device);
+  if (largest_whole == nullptr) return Split::none(space, setting.home);
+  const Spread& tensor = largest_whole->tensor;
+  if (tensor.type.elements() > 1 && setting.fills_a_device(whole_bytes)) {
+    const std::size_t axis = outermost_long_axis(tensor.views[0], tensor.type.shape);
+    return Split::even(space, largest_whole->axes[axis], setting.spread_over);
+  }
+  return Split::none(space, setting.crowded ? setting.home : tensor.split.parts[0].device);
 }
 
 }  // namespace telemat

@@ -12,15 +12,14 @@ struct Piece {
 };
 
 std::vector<Piece> pieces_in(const Spread& tensor, const Box& wanted) {
+  const std::size_t axis = tensor.split.axis;
   std::vector<Piece> pieces;
   for (std::size_t part = 0; part < tensor.views.size(); ++part) {
+    const Tile rows = tensor.split.parts[part].range;
+    if (tensor.split.is_cut() && overlap(wanted[axis], rows).length <= 0) continue;
     const Box held = tensor.box(part);
     Box common = wanted;
-    if (tensor.split.is_cut()) {
-      const std::size_t axis = tensor.split.axis;
-      common[axis] = overlap(wanted[axis], held[axis]);
-      if (common[axis].length <= 0) continue;
-    }
+    if (tensor.split.is_cut()) common[axis] = overlap(wanted[axis], rows);
     pieces.push_back({slice(tensor.views[part], within(common, held)), within(common, wanted)});
   }
   return pieces;

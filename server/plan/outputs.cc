@@ -13,7 +13,7 @@ std::optional<Split> better_split(const PlanSetting& setting, const Spread& tens
   if (split.is_cut() && split.axis == 0) return std::nullopt;
   std::vector<std::size_t> devices;
   if (shard) {
-    devices = all_axes(setting.rates.size());
+    devices = setting.shard_over.empty() ? all_axes(setting.rates.size()) : setting.shard_over;
   } else if (kept && setting.worth_splitting(tensor.type)) {
     if (split.is_cut()) devices = split.devices();
     if (!split.is_cut() && !is_dense(tensor.views[0])) devices = setting.spread_over;

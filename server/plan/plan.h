@@ -1,6 +1,7 @@
 // A plan: the graph of steps that carries out one program.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <variant>
@@ -82,8 +83,12 @@ struct Plan {
   /// For each output of the program, its extents in order if it is kept, and otherwise nothing.
   std::vector<std::vector<BufferId>> outputs;
   std::vector<Demand> demands;  ///< By device.
-  double seconds = 0;           ///< Of all the steps together.
 };
+
+/// The estimated time of the steps on its busiest device.
+inline double longest_seconds(const Plan& plan) {
+  return std::ranges::max(plan.demands, {}, &Demand::seconds).seconds;
+}
 
 /// By buffer, how many times the steps read or write it.
 inline std::vector<std::size_t> count_uses(const Plan& plan) {

@@ -8,6 +8,7 @@ namespace telemat {
 namespace {
 
 Spread gathered_at_home(PlanBuilder& plan, const Spread& tensor) {
+  if (!tensor.split.is_cut() && tensor.split.parts[0].device == plan.setting().home) return tensor;
   const Box all = whole(tensor.type.shape);
   return Spread::of_rows(plan, tensor.type,
                          {fetch(plan, tensor, all, plan.setting().home, Strides::kRepeatable)});
@@ -20,8 +21,7 @@ Operand plan_input(PlanBuilder& plan, const Program& program, std::size_t number
   if (std::holds_alternative<InlineTensor>(input)) {
     return Spread::of_rows(plan, type, {plan.inlined(number, type)});
   }
-  const Spread tensor = Spread::of_rows(plan, type, plan.resident(number, type));
-  return program.device ? gathered_at_home(plan, tensor) : tensor;
+  return Spread::of_rows(plan, type, plan.resident(number, type));
 }
 
 Spread as_tensor(PlanBuilder& plan, const Operand& operand) {
@@ -57,9 +57,14 @@ StatusOr<Plan> make_plan(const Program& program, std::span<const ValueType> type
   PlanBuilder plan(setting);
   std::vector<std::optional<Operand>> values(types.size());
   // An input joins the plan at its first use, so that it holds memory no longer than it must.
-  const auto value = [&](std::size_t number) -> const Operand& {
+  const auto value = [&](std::size_t number, bool may_stay = false) -> const Operand& {
     std::optional<Operand>& known = values[number];
-    return known ? *known : known.emplace(plan_input(plan, program, number, types[number].tensor));
+    if (!known) known = plan_input(plan, program, number, types[number].tensor);
+    if (auto* tensor = std::get_if<Spread>(&*known);
+        tensor != nullptr && program.device && !may_stay) {
+      *tensor = gathered_at_home(plan, *tensor);
+    }
+    return *known;
   };
 
   std::size_t next = program.inputs.size();
@@ -78,7 +83,7 @@ StatusOr<Plan> make_plan(const Program& program, std::span<const ValueType> type
     RETURN_IF_ERROR(plan.check_length());
   }
   for (const Output& output : program.outputs) {
-    Spread dense = plan_output(plan, as_tensor(plan, value(output.value)), output);
+    Spread dense = plan_output(plan, as_tensor(plan, value(output.value, output.shard)), output);
     // Another output of the value may want it whole.
     if (!output.shard) values[output.value] = std::move(dense);
     RETURN_IF_ERROR(plan.check_length());

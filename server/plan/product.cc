@@ -96,10 +96,8 @@ class ProductPlanner {
     if (alone || use.follows(split_)) return {box};
     const Box wanted = use.project(box);
     const Shape lengths = shape_of(wanted);
-    const AxisList order = memory_order(tensor.views[0]);
-    const std::size_t axis = tensor.split.is_cut()
-                                 ? tensor.split.axis
-                                 : order[first_long_axis(permuted(lengths, order))];
+    const std::size_t axis =
+        tensor.split.is_cut() ? tensor.split.axis : outermost_long_axis(tensor.views[0], lengths);
     if (lengths[axis] == 1) return {box};
 
     const std::size_t index_bytes =

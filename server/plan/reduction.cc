@@ -2,6 +2,7 @@
 
 #include "core/inference.h"
 #include "server/plan/lowering.h"
+#include "server/plan/movement.h"
 #include "server/plan/operations.h"
 #include "server/plan/partials.h"
 
@@ -15,13 +16,27 @@ Scalar empty_value(ReduceOp op) {
   return op == ReduceOp::kProd || op == ReduceOp::kAll;
 }
 
-/// Each part gives whole outputs, where it lies. Here and below, `result` keeps every axis.
+/// An unsharded input is reduced where it is, unless that has no room. Here and below, `result`
+/// keeps every axis.
+Spread settled(PlanBuilder& plan, const Spread& input, const TensorType& result) {
+  const PlanSetting& setting = plan.setting();
+  const Shape& shape = input.type.shape;
+  if (input.split.is_cut()) return input;
+  if (setting.spreads() && input.type.elements() > 1 &&
+      setting.fills_a_device(input.type.size_bytes() + result.size_bytes())) {
+    const std::size_t axis = outermost_long_axis(input.views[0], shape);
+    return resplit(plan, input, Split::even(shape, axis, setting.spread_over));
+  }
+  if (!setting.crowded && !plan.held_on(input.views[0], setting.home)) return input;
+  return Spread::of_rows(plan, input.type,
+                         {fetch(plan, input, whole(shape), setting.home, Strides::kRepeatable)});
+}
+
+/// Each part gives whole outputs, where it lies.
 Spread reduce_each_part(PlanBuilder& plan, const Reduction& reduction, Spread input,
                         const std::vector<bool>& reduced, const TensorType& result) {
-  if (!input.split.is_cut()) {
-    input.views[0] = plan.held_on(input.views[0], plan.setting().home).value_or(input.views[0]);
+  if (!input.split.is_cut())
     input.split = Split::none(result.shape, plan.device_of(input.views[0]));
-  }
   Spread out = Spread::allocate(plan, result, input.split, all_axes(reduced.size()));
   for (std::size_t part = 0; part < out.views.size(); ++part) {
     lower_reduction(plan, reduction, input.views[part], reduced, out.views[part]);
@@ -73,9 +88,10 @@ Spread plan_reduction(PlanBuilder& plan, const Reduction& reduction, const Sprea
     if (reduced[axis]) result.shape[axis] = 1;
     if (!reduced[axis] || reduction.options.keepdims) shown.push_back(axis);
   }
-  const bool across = input.split.is_cut() && reduced[input.split.axis];
-  return rearranged(across ? reduce_across_parts(plan, reduction, input, reduced, result)
-                           : reduce_each_part(plan, reduction, input, reduced, result),
+  const Spread placed = settled(plan, input, result);
+  const bool across = placed.split.is_cut() && reduced[placed.split.axis];
+  return rearranged(across ? reduce_across_parts(plan, reduction, placed, reduced, result)
+                           : reduce_each_part(plan, reduction, placed, reduced, result),
                     shown);
 }
 

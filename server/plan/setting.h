@@ -23,11 +23,16 @@ struct PlanSetting {
   std::vector<Rates> rates{Rates{}};  ///< By device.
   std::vector<InputSite> inputs{};
   std::size_t home = 0;
-  /// For a job that is too large for one device: those that share its large results.
+  /// For a job that is too large for one device: where each part of a large result goes.
+  /// Only their number affects the cuts, and one may come twice.
   std::vector<std::size_t> spread_over{};
+  /// Those that share an output that is to be sharded; all, if it is empty.
+  std::vector<std::size_t> shard_over{};
+  /// An operand's own device has no room, so even a reduction of it must come to the home.
+  bool crowded = false;
   std::size_t device_bytes = SIZE_MAX;  ///< The smallest device's capacity.
   std::size_t value_bytes = SIZE_MAX;   ///< The limit on any one result.
-  double max_seconds = std::numeric_limits<double>::infinity();  ///< By estimate.
+  double max_seconds = std::numeric_limits<double>::infinity();  ///< By estimate, on any device.
 
   bool spreads() const { return !spread_over.empty(); }
 
@@ -35,6 +40,9 @@ struct PlanSetting {
   std::size_t panel_bytes() const {
     return std::bit_floor(std::clamp<std::size_t>(device_bytes / 16, 64, std::size_t{128} << 20));
   }
+
+  /// Whether a device that holds this much has too little left to work in.
+  bool fills_a_device(std::size_t bytes) const { return bytes + 2 * panel_bytes() > device_bytes; }
 
   /// Splitting a smaller result would cost more in steps than it saves in memory.
   bool worth_splitting(const TensorType& type) const {

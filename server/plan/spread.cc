@@ -1,6 +1,7 @@
 #include "server/plan/spread.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/shape.h"
 
@@ -32,12 +33,16 @@ Box Split::box(const Shape& shape, std::size_t part) const {
 
 std::vector<Box> Split::panels(const Shape& shape, std::size_t part, std::size_t each_bytes,
                                std::size_t most_bytes) const {
-  const Box all = box(shape, part);
-  if (shape.empty()) return {all};
-  std::vector<Box> boxes;
-  const std::size_t index_bytes = each_bytes * (element_count(shape) / shape[axis]);
-  for (const Tile& range : telemat::panels(all[axis], index_bytes, most_bytes)) {
-    boxes.emplace_back(all)[axis] = range;
+  std::vector<Box> boxes{box(shape, part)};
+  std::size_t index_bytes = each_bytes * element_count(shape);
+  for (const std::size_t along : with_outermost(all_axes(shape.size()), axis)) {
+    index_bytes /= shape[along];
+    for (const Box& larger : std::exchange(boxes, {})) {
+      for (const Tile& range : telemat::panels(larger[along], index_bytes, most_bytes)) {
+        boxes.emplace_back(larger)[along] = range;
+      }
+    }
+    if (index_bytes <= most_bytes) break;
   }
   return boxes;
 }
@@ -84,6 +89,11 @@ Spread rearranged(Spread tensor, const AxisList& axes) {
 std::size_t first_long_axis(const Shape& shape) {
   const auto found = std::ranges::find_if(shape, [](std::int64_t length) { return length > 1; });
   return found == shape.end() ? 0 : found - shape.begin();
+}
+
+std::size_t outermost_long_axis(const View& view, const Shape& shape) {
+  const AxisList order = memory_order(view);
+  return order[first_long_axis(permuted(shape, order))];
 }
 
 void interleave(PlanBuilder& plan, const std::vector<Work>& shares) {

@@ -26,6 +26,7 @@ struct Split {
   std::vector<std::size_t> devices() const;
   Box box(const Shape& shape, std::size_t part) const;
   /// The part's box in pieces of about `most_bytes`, if each index of `shape` takes `each_bytes`.
+  /// Each is one run of the part, if that is laid out with `axis` outermost.
   std::vector<Box> panels(const Shape& shape, std::size_t part, std::size_t each_bytes,
                           std::size_t most_bytes) const;
 };
@@ -54,6 +55,9 @@ Spread rearranged(Spread tensor, const AxisList& axes);
 
 /// The first axis that is longer than 1, or else 0.
 std::size_t first_long_axis(const Shape& shape);
+
+/// The axis along which a view's longest runs of bytes follow one another, if it has `shape`.
+std::size_t outermost_long_axis(const View& view, const Shape& shape);
 
 /// One device's share of an operation. `begin(round)` adds the steps that bring a round's operands,
 /// and returns what adds the steps that use them.

@@ -124,14 +124,16 @@ Status Allocator::advance() {
   return OkStatus();
 }
 
-bool Allocator::owes(std::size_t device) const {
-  return std::ranges::any_of(owed_, [&](const std::weak_ptr<Value>& owed) {
+std::size_t Allocator::owed_bytes(std::size_t device) const {
+  std::size_t bytes = 0;
+  for (const std::weak_ptr<Value>& owed : owed_) {
     const ValueRef value = owed.lock();
     for (std::size_t i = 0; value != nullptr && i < value->extents().size(); ++i) {
-      if (value->extents()[i].device == device && !value->has_memory(i)) return true;
+      if (value->extents()[i].device == device && !value->has_memory(i))
+        bytes += value->memory(i).claim.bytes();
     }
-    return false;
-  });
+  }
+  return bytes;
 }
 
 }  // namespace telemat

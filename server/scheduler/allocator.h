@@ -19,9 +19,9 @@ class Allocator {
   /// Keeps the promises that it can. An error means that a device is lost.
   Status advance();
 
-  /// Whether an upload awaits memory: anywhere, or on `device`.
+  /// Whether an upload awaits memory.
   bool owes() const { return !owed_.empty(); }
-  bool owes(std::size_t device) const;
+  std::size_t owed_bytes(std::size_t device) const;
 
  private:
   StatusOr<std::vector<Extent>> choose(const TensorType& type, const Placement& placement) const;

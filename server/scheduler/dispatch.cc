@@ -71,7 +71,7 @@ StatusOr<bool> take_turn(Job& job, std::vector<Backlogs>& backlogs, bool memory_
 }  // namespace
 
 void choose_streams(Job& job, const std::list<Job>& running) {
-  const double longest = std::ranges::max(job.plan().demands, {}, &Demand::seconds).seconds;
+  const double longest = longest_seconds(job.plan());
   for (Lane& lane : job.lanes()) {
     lane.compute = Stream::kUrgent;
     if (longest < lane.state.device.rates().slice_seconds * kUrgentShare) continue;

@@ -1,6 +1,14 @@
 #include "server/scheduler/fleet.h"
 
+#include <algorithm>
+
 namespace telemat {
+
+std::vector<std::size_t> Fleet::rooms() const {
+  std::vector<std::size_t> bytes(devices.size());
+  std::ranges::transform(devices, bytes.begin(), &DeviceState::room_bytes);
+  return bytes;
+}
 
 Status Fleet::check_device(std::optional<std::uint32_t> index) const {
   if (!index || *index < devices.size()) return OkStatus();
@@ -15,7 +23,7 @@ Status Fleet::no_room(const std::string& what, std::size_t size_bytes, std::size
       ", which has ", format_bytes(devices[device].room_bytes()), " free of ",
       format_bytes(capacity),
       size_bytes > capacity ? "; work in smaller parts" : "; release or delete some tensors",
-      devices.size() > 1 ? ", or shard the large ones" : "");
+      devices.size() > 1 ? ", or shard large operands" : "");
 }
 
 }  // namespace telemat

@@ -39,6 +39,9 @@ struct Fleet {
   Links links;
   std::deque<DeviceState> devices{};
 
+  /// By device.
+  std::vector<std::size_t> rooms() const;
+
   /// Refuses a device that a client has named and the node lacks.
   Status check_device(std::optional<std::uint32_t> index) const;
   /// The refusal of `what`, which `device` cannot hold.

@@ -26,11 +26,11 @@ std::size_t Lane::queued_steps() const {
   return count;
 }
 
-Job::Job(Fleet& fleet, JobRequest request, Plan plan, Origin origin)
+Job::Job(Fleet& fleet, JobRequest request, Plan plan, Ticket ticket)
     : fleet_(fleet),
       request_(std::move(request)),
       plan_(std::move(plan)),
-      origin_(origin),
+      ticket_(std::move(ticket)),
       progress_(plan_.steps.size()),
       memory_(fleet, plan_, request_) {
   std::vector<std::vector<StepId>> steps(fleet.devices.size());
@@ -101,7 +101,7 @@ bool Job::inputs_placed() {
 StatusOr<bool> Job::start(Replicas& replicas) {
   std::unique_ptr<Staging> pinned =
       fleet_.devices[plan_.home].inlined.take(request_.tenant, pinned_bytes_);
-  if (pinned == nullptr || !memory_.reserve(replicas, makes_replica() ? &DeviceState::replicas
+  if (pinned == nullptr || !memory_.reserve(replicas, ticket_.replica ? &DeviceState::replicas
                                                                       : &DeviceState::tensors)) {
     return false;
   }

@@ -43,19 +43,20 @@ struct Lane {
 /// from a method means that a device is lost; the job's own errors go to its completion.
 class Job {
  public:
-  enum class Origin : std::uint8_t {
-    kClient,
-    kPlacedAgain,  ///< A client's, for which the first placement had no room.
-    kReplica,      ///< The server's own, which is not counted among the clients'.
+  /// What the queue knows of a job apart from its plan.
+  struct Ticket {
+    std::uint64_t number = 0;  ///< In order of arrival.
+    bool replica = false;      ///< It is the server's own, and is not counted among the clients'.
+    int misplacements = 0;     ///< How many earlier plans of it found no room.
+    std::vector<std::size_t> rooms{};  ///< The devices', when it was placed.
   };
 
-  Job(Fleet& fleet, JobRequest request, Plan plan, Origin origin = Origin::kClient);
+  Job(Fleet& fleet, JobRequest request, Plan plan, Ticket ticket);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
   const Plan& plan() const { return plan_; }
-  bool makes_replica() const { return origin_ == Origin::kReplica; }
-  bool first_placement() const { return origin_ == Origin::kClient; }
+  const Ticket& ticket() const { return ticket_; }
   const JobMemory& memory() const { return memory_; }
   /// In order of devices. The home has one even if it has no steps.
   std::vector<Lane>& lanes() { return lanes_; }
@@ -112,7 +113,7 @@ class Job {
   Fleet& fleet_;
   JobRequest request_;
   Plan plan_;
-  Origin origin_;
+  Ticket ticket_;
   Status failure_;
 
   std::vector<Lane> lanes_;

@@ -42,10 +42,6 @@ bool JobMemory::has_replicas() const {
 }
 
 bool JobMemory::reserve(Replicas& replicas, Budget DeviceState::* results) {
-  // No replica is dropped for a job that would not fit without them.
-  for (const DeviceState& state : fleet_.devices) {
-    if (bytes_on(state.index) > state.room_bytes()) return false;
-  }
   // Those that it reads are held first, so that they are the last to go.
   std::map<BufferId, std::shared_ptr<Allocation>> held = replicas_;
   for (auto& [buffer, memory] : held)
@@ -82,6 +78,7 @@ StatusOr<bool> JobMemory::allocate(BufferId buffer, bool more) {
     Budget& memory = fleet_.devices[planned.device].memory;
     auto extra = more ? memory.reserve(size - share.unspent.bytes()) : std::nullopt;
     if (!extra) return false;
+    share.borrowed_bytes += extra->bytes();
     share.unspent.merge(*std::move(extra));
   }
   RETURN_IF_ERROR(allocate(planned.device, planned.size_bytes, buffers_[buffer]));
@@ -118,7 +115,10 @@ void JobMemory::release(const Region& region) {
   const PlannedBuffer& planned = plan_.buffers[region.buffer];
   if (--uses_left_[region.buffer] > 0 || planned.kept) return;
   Allocation freed = std::move(buffers_[region.buffer]);
-  shares_[planned.device].unspent.merge(std::move(freed.reservation));
+  Share& share = shares_[planned.device];
+  share.unspent.merge(std::move(freed.reservation));
+  share.borrowed_bytes -=
+      share.unspent.split(std::min(share.borrowed_bytes, share.unspent.bytes())).bytes();
 }
 
 std::vector<ValueRef> JobMemory::take_results() {

@@ -20,10 +20,16 @@ class JobMemory {
   /// What it reserves on `device`.
   std::size_t bytes_on(std::size_t device) const;
 
+  /// Whether it could have that if nothing but tensors held memory.
+  bool has_room_on(std::size_t device) const {
+    return bytes_on(device) <= fleet_.devices[device].room_bytes();
+  }
+
   /// False once a replica that the plan reads has been dropped, unless the job holds it by then.
   bool has_replicas() const;
 
-  /// Reserves its peak on every device, or on none. Its results count against `results`.
+  /// Reserves its peak on every device, or on none. It must have room. Its results count against
+  /// `results`.
   bool reserve(Replicas& replicas, Budget DeviceState::* results);
 
   Status allocate_scratch();
@@ -44,6 +50,7 @@ class JobMemory {
  private:
   struct Share {
     std::size_t scratch_bytes = 0;
+    std::size_t borrowed_bytes = 0;  ///< Beyond its peak. They go back as soon as they are free.
     Reservation unspent;
     Reservation results;
     Allocation scratch;

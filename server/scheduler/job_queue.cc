@@ -16,7 +16,8 @@ void JobQueue::submit(JobRequest request) {
     if (replicas_.miss(*value, miss.device, miss.seconds))
       wanted_replicas_.emplace_back(value, miss.device);
   }
-  waiting_.emplace_back(fleet_, std::move(request), *std::move(plan));
+  waiting_.emplace_back(fleet_, std::move(request), *std::move(plan),
+                        Job::Ticket{.number = ++arrivals_, .rooms = fleet_.rooms()});
 }
 
 StatusOr<Pace> JobQueue::advance(Time now) {
@@ -41,25 +42,14 @@ StatusOr<Pace> JobQueue::advance(Time now) {
 
 JobQueue::Jobs::iterator JobQueue::end(Jobs& jobs, Jobs::iterator job, Time now) {
   job->answer(now);
-  for (const Lane& lane : job->lanes()) lane.state.finished_jobs += job->makes_replica() ? 0 : 1;
+  for (const Lane& lane : job->lanes()) lane.state.finished_jobs += job->ticket().replica ? 0 : 1;
   return jobs.erase(job);
-}
-
-void JobQueue::occupy(const Job& job, std::vector<Gate>& gates) {
-  const bool stalled = job.awaits_bytes();
-  for (const Lane& lane : job.lanes()) {
-    gates[lane.state.index].busy = true;
-    gates[lane.state.index].stalled |= stalled;
-  }
 }
 
 Status JobQueue::admit(Time now) {
   compiling_ = false;
   if (waiting_.empty() && wanted_replicas_.empty()) return OkStatus();
-  std::vector<Gate> gates(fleet_.devices.size());
-  for (std::size_t device = 0; device < gates.size(); ++device)
-    gates[device].wanted = allocator_.owes(device);
-  for (const Job& job : running_) occupy(job, gates);
+  Gates gates(fleet_, allocator_, running_);
 
   for (auto job = waiting_.begin(); job != waiting_.end();) {
     ASSIGN_OR_RETURN(const Verdict verdict, judge(*job, gates));
@@ -69,7 +59,7 @@ Status JobQueue::admit(Time now) {
         break;
       case Verdict::kStarted:
         choose_streams(*job, running_);
-        occupy(*job, gates);
+        gates.started(*job);
         running_.splice(running_.end(), waiting_, job++);
         break;
       case Verdict::kFailed:
@@ -81,12 +71,12 @@ Status JobQueue::admit(Time now) {
     }
   }
   for (const auto& [value, device] : std::exchange(wanted_replicas_, {})) {
-    if (!gates[device].wanted) RETURN_IF_ERROR(start_replica(value.lock(), device));
+    if (!gates.is_wanted(device)) RETURN_IF_ERROR(start_replica(value.lock(), device));
   }
   return OkStatus();
 }
 
-StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, std::vector<Gate>& gates) {
+StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, Gates& gates) {
   if (!job.memory().has_replicas()) return Verdict::kPlaceAgain;
   ASSIGN_OR_RETURN(const bool prepared, job.prepared());
   compiling_ = compiling_ || !prepared;
@@ -95,33 +85,40 @@ StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, std::vector<Gate>& gates) 
   job.fail(check_limits(job));
   if (job.failed()) return Verdict::kFailed;
 
-  const auto any_gate = [&](auto test) {
-    return std::ranges::any_of(job.lanes(),
-                               [&](const Lane& lane) { return test(gates[lane.state.index]); });
+  const auto has_room = [&](const Lane& lane) {
+    return job.memory().has_room_on(lane.state.index);
   };
-  // A job that is held back on one device keeps its place in line on its others.
-  const auto wait = [&] {
-    for (const Lane& lane : job.lanes()) gates[lane.state.index].wanted = true;
-    return Verdict::kWait;
-  };
-  if (!job.plan().steps.empty() && any_gate(std::mem_fn(&Gate::closed))) return wait();
-  ASSIGN_OR_RETURN(const bool started, job.start(replicas_));
-  if (started) return Verdict::kStarted;
-  if (!job.memory().has_replicas()) return Verdict::kPlaceAgain;
-  if (any_gate(std::mem_fn(&Gate::busy))) return wait();
-  // Tensors may have come or gone since it was placed.
-  if (job.first_placement() && fleet_.devices.size() > 1) return Verdict::kPlaceAgain;
-  job.fail(no_room_for(job));
-  return Verdict::kFailed;
+  if (!std::ranges::all_of(job.lanes(), has_room)) return judge_without_room(job, gates);
+  if (gates.lets_pass(job)) {
+    ASSIGN_OR_RETURN(const bool started, job.start(replicas_));
+    if (started) return Verdict::kStarted;
+    if (!job.memory().has_replicas()) return Verdict::kPlaceAgain;
+  }
+  gates.waits(job);
+  return Verdict::kWait;
 }
 
-Status JobQueue::no_room_for(const Job& job) const {
-  const Lane& tightest = *std::ranges::max_element(job.lanes(), {}, [&](const Lane& lane) {
-    return static_cast<double>(job.memory().bytes_on(lane.state.index)) -
-           static_cast<double>(lane.state.room_bytes());
+/// Tensors are in its way, so it holds up no other job. Those that were released go when the
+/// earlier jobs that read them end, and so it waits for those, but for no later ones.
+JobQueue::Verdict JobQueue::judge_without_room(Job& job, const Gates& gates) const {
+  const Job::Ticket& ticket = job.ticket();
+  const bool choice = fleet_.devices.size() > 1;
+  const bool changed = ticket.rooms != fleet_.rooms();
+  // Its first placement could not know of its scratch.
+  const bool only_scratch = std::ranges::all_of(job.lanes(), [&](const Lane& lane) {
+    return job.plan().demands[lane.state.index].peak_bytes <= lane.state.room_bytes();
   });
-  return fleet_.no_room("the job", job.memory().bytes_on(tightest.state.index),
-                        tightest.state.index);
+  if (choice && ticket.misplacements == 0 && (changed || only_scratch)) return Verdict::kPlaceAgain;
+  Status refusal;
+  for (const Lane& lane : job.lanes()) {
+    const std::size_t device = lane.state.index;
+    if (job.memory().has_room_on(device)) continue;
+    if (gates.is_behind_another(job, device)) return Verdict::kWait;
+    refusal.Update(fleet_.no_room("the job", job.memory().bytes_on(device), device));
+  }
+  if (choice && ticket.misplacements < 2 && changed) return Verdict::kPlaceAgain;
+  job.fail(refusal);
+  return Verdict::kFailed;
 }
 
 /// What no waiting can cure.
@@ -141,14 +138,15 @@ Status JobQueue::check_limits(const Job& job) const {
 
 /// The job keeps its place in line. Returns what is there now.
 JobQueue::Jobs::iterator JobQueue::place_again(Jobs::iterator job) {
-  const Job::Origin origin =
-      job->memory().has_replicas() ? Job::Origin::kPlacedAgain : Job::Origin::kClient;
+  Job::Ticket ticket = job->ticket();
+  ticket.misplacements += job->memory().has_replicas() ? 1 : 0;
+  ticket.rooms = fleet_.rooms();
   const std::size_t scratch_bytes = job->memory().scratch_bytes();
   JobRequest request = job->withdraw();
   const auto next = waiting_.erase(job);
   StatusOr<Plan> plan = place(fleet_, request, scratch_bytes);
   if (plan.ok())
-    return waiting_.emplace(next, fleet_, std::move(request), *std::move(plan), origin);
+    return waiting_.emplace(next, fleet_, std::move(request), *std::move(plan), ticket);
   request.done(plan.status());
   return next;
 }
@@ -172,7 +170,7 @@ Status JobQueue::start_replica(const ValueRef& value, std::size_t device) {
   PlanSetting setting = setting_for(fleet_, request);
   setting.home = device;
   Job& job = running_.emplace_back(fleet_, std::move(request), make_copy_plan(setting),
-                                   Job::Origin::kReplica);
+                                   Job::Ticket{++arrivals_, true});
   ASSIGN_OR_RETURN(replica.copying, job.start(replicas_));
   if (!replica.copying) running_.pop_back();
   return OkStatus();
@@ -195,7 +193,7 @@ void JobQueue::report(std::vector<DeviceStatus>& devices) const {
   }
   for (const Job& job : running_) {
     for (const Lane& lane : job.lanes()) {
-      devices[lane.state.index].running_jobs += job.makes_replica() ? 0 : 1;
+      devices[lane.state.index].running_jobs += job.ticket().replica ? 0 : 1;
       devices[lane.state.index].queued_steps += lane.queued_steps();
     }
   }

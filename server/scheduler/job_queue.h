@@ -3,12 +3,12 @@
 #include <list>
 
 #include "server/scheduler/allocator.h"
+#include "server/scheduler/gates.h"
 #include "server/scheduler/job.h"
 
 namespace telemat {
 
-/// The node's jobs, from their placement to their answer. Those that share a device get their
-/// memory in the order in which they came.
+/// The node's jobs, from their placement to their answer.
 class JobQueue {
  public:
   JobQueue(Fleet& fleet, Replicas& replicas, Allocator& allocator)
@@ -28,22 +28,12 @@ class JobQueue {
  private:
   using Jobs = std::list<Job>;
 
-  /// What one pass over the waiting jobs knows of a device.
-  struct Gate {
-    bool busy = false;     ///< Some running job will give memory back.
-    bool stalled = false;  ///< Some running job waits for an upload, which may be slow or dead.
-    bool wanted = false;   ///< An upload or an earlier job waits for memory.
-
-    bool closed() const { return wanted && !stalled; }
-  };
-
   enum class Verdict : std::uint8_t { kWait, kStarted, kFailed, kPlaceAgain };
 
-  static void occupy(const Job& job, std::vector<Gate>& gates);
   Status admit(Time now);
-  StatusOr<Verdict> judge(Job& job, std::vector<Gate>& gates);
+  StatusOr<Verdict> judge(Job& job, Gates& gates);
+  Verdict judge_without_room(Job& job, const Gates& gates) const;
   Status check_limits(const Job& job) const;
-  Status no_room_for(const Job& job) const;
   Jobs::iterator place_again(Jobs::iterator job);
   Status start_replica(const ValueRef& value, std::size_t device);
   Jobs::iterator end(Jobs& jobs, Jobs::iterator job, Time now);
@@ -54,6 +44,7 @@ class JobQueue {
   Jobs waiting_;
   Jobs running_;
   std::vector<std::pair<std::weak_ptr<Value>, std::size_t>> wanted_replicas_;  ///< With the device.
+  std::uint64_t arrivals_ = 0;
   bool compiling_ = false;
 };
 

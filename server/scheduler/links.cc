@@ -13,8 +13,9 @@ constexpr std::size_t kRelayPieces = 4;
 /// Sends a pattern from one device to another, and sees whether it arrives.
 class Prover {
  public:
-  static StatusOr<Prover> open(const Devices& devices) {
+  static StatusOr<Prover> open(const Devices& devices, std::size_t most_bytes) {
     Prover prover;
+    prover.size_ = std::clamp<std::size_t>(most_bytes, 1, kProbeBytes);
     for (const auto& device : devices)
       prover.size_ = std::min(prover.size_, device->capacity_bytes());
     ASSIGN_OR_RETURN(prover.pattern_, devices.front()->allocate_pinned(prover.size_));
@@ -52,7 +53,7 @@ class Prover {
     return destination.copy(Stream::kPeer, echo_.get(), to, size_);
   }
 
-  std::size_t size_ = kProbeBytes;
+  std::size_t size_ = 0;
   Buffer pattern_;
   Buffer echo_;
 };
@@ -71,7 +72,7 @@ StatusOr<Links> Links::probe(const Devices& devices, bool peer_access, std::size
   links.piece_bytes_ = std::max<std::size_t>(relay_bytes / kRelayPieces, 1);
   std::optional<Prover> prover;
   if (peer_access && devices.size() > 1) {
-    ASSIGN_OR_RETURN(prover, Prover::open(devices));
+    ASSIGN_OR_RETURN(prover, Prover::open(devices, relay_bytes));
   }
   for (std::uint32_t from = 0; from < devices.size(); ++from) {
     for (std::uint32_t to = 0; to < devices.size(); ++to) {

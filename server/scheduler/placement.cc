@@ -1,6 +1,7 @@
 #include "server/scheduler/placement.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <numeric>
 
@@ -9,6 +10,9 @@
 
 namespace telemat {
 namespace {
+
+/// Planning holds the engine's lock, so a very long job gets no second choice.
+constexpr std::size_t kMostStepsToPlanAgain = std::size_t{1} << 14;
 
 /// By device, the bytes of the inputs' extents.
 std::vector<std::size_t> input_bytes(const PlanSetting& setting) {
@@ -43,20 +47,40 @@ class Placer {
       setting_.spread_over = not_half_full_of_an_input();
       ASSIGN_OR_RETURN(best, plan_at(homes[0]));
     }
-    if (has_room(best)) return best;
-    for (const std::size_t home : std::span{homes}.subspan(1)) {
-      if (StatusOr<Plan> plan = plan_at(home); plan.ok() && has_room(*plan)) return plan;
-    }
-    // How full the node is may decide the cuts only where they cannot change a result's bits.
-    if (!has_sums(best)) {
-      setting_.spread_over = roomiest();
-      StatusOr<Plan> plan = plan_at(setting_.spread_over[0]);
-      if (plan.ok() && has_room(*plan)) return plan;
-    }
-    return best;
+    if (has_room(best) || best.steps.size() > kMostStepsToPlanAgain) return best;
+    return second_choice(best, homes).value_or(std::move(best));
   }
 
  private:
+  /// How full the node is decides where the parts of a job go, but their number only if it has no
+  /// sums, whose order that would change.
+  std::optional<Plan> second_choice(const Plan& first, std::span<const std::size_t> homes) {
+    const auto attempt = [&](std::size_t home) -> std::optional<Plan> {
+      StatusOr<Plan> plan = plan_at(home);
+      return plan.ok() && has_room(*plan) ? std::optional(*std::move(plan)) : std::nullopt;
+    };
+    const std::vector<std::size_t> roomy = roomiest();
+    setting_.crowded = true;
+    setting_.shard_over = roomy;
+    std::size_t replaced = 0;
+    for (std::size_t& device : setting_.spread_over) {
+      if (std::ranges::count(roomy, device) == 0) device = roomy[replaced++ % roomy.size()];
+    }
+
+    // The next best home that looks large enough, and then the one that has the most room.
+    const std::size_t needed = first.demands[first.home].peak_bytes + scratch_bytes_;
+    const auto room = [&](std::size_t device) { return fleet_.devices[device].room_bytes(); };
+    const auto next =
+        std::ranges::find_if(homes, [&](std::size_t home) { return room(home) >= needed; });
+    const std::size_t emptiest = std::ranges::max(homes, {}, room);
+    std::optional<Plan> plan;
+    if (next != homes.end() && *next != emptiest) plan = attempt(*next);
+    if (!plan) plan = attempt(emptiest);
+    if (plan || has_sums(first)) return plan;
+    setting_.spread_over = roomy;
+    return attempt(emptiest);
+  }
+
   StatusOr<Plan> plan_at(std::size_t home) {
     setting_.home = home;
     return request_.plan(setting_);
@@ -135,10 +159,10 @@ class Placer {
     std::iota(all.begin(), all.end(), 0);
     std::vector<std::size_t> others = all;
     for (const InputSite& site : setting_.inputs) {
-      if (site.extents.size() == 1 &&
-          site.extents[0].bytes.size_bytes > setting_.device_bytes / 2) {
-        std::erase(others, site.extents[0].device);
-      }
+      if (site.extents.size() != 1) continue;
+      const auto& [device, bytes] = site.extents[0];
+      if (bytes.size_bytes > fleet_.devices[device].memory.capacity_bytes() / 2)
+        std::erase(others, device);
     }
     return others.empty() ? all : others;
   }
@@ -169,6 +193,9 @@ PlanSetting setting_for(const Fleet& fleet, const JobRequest& request) {
     setting.device_bytes = std::min(setting.device_bytes, state.memory.capacity_bytes());
     setting.value_bytes += state.memory.capacity_bytes();
   }
+  // A GPU's capacity comes from its free memory, which is a little different at each start.
+  setting.device_bytes &=
+      ~(std::max<std::size_t>(std::bit_floor(setting.device_bytes) / 32, 1) - 1);
   for (std::size_t input = 0; input < request.inputs.size(); ++input) {
     Value* value = request.resident(input);
     if (value == nullptr) continue;

@@ -137,15 +137,100 @@ TEST_F(PlacementTest, ASumThatNoDeviceHasRoomForIsShardedButAProductIsRefused) {
   EXPECT_EQ(devices_of(rig_.run(task_of(kAdd, inputs, kKept)).held()).size(), 4);
 }
 
+TEST_F(PlacementTest, AReductionLeavesADeviceThatIsFull) {
+  const Plain x = pattern({16, 256});
+  const Held held = rig_.upload(x.tensor(), {0});
+  const Held filler = rig_.upload(kib(240), {0});
+  EXPECT_EQ(expected_of(Reduction{}, {x}).compare(rig_.run(task_of(Reduction{}, {held})).bytes()),
+            "");
+}
+
+TEST_F(PlacementTest, ATensorThatFillsItsDeviceCanStillBeUsed) {
+  const Plain x = pattern({256, 256});
+  const Plain v = pattern({256});
+  const Held held = rig_.upload(x.tensor());
+  ASSERT_EQ(devices_of(held).size(), 1);
+  for (const Axes& axes : {Axes{}, Axes{0}, Axes{1}}) {
+    const Reduction sum{ReduceOp::kSum, {axes}};
+    EXPECT_EQ(expected_of(sum, {x}).compare(rig_.run(task_of(sum, {held})).bytes()), "");
+  }
+  for (const MatMulOptions options : {MatMulOptions{}, MatMulOptions{.transpose_a = true}}) {
+    EXPECT_EQ(expected_of(options, {x, v})
+                  .compare(rig_.run(task_of(options, {held, v.tensor()})).bytes()),
+              "");
+  }
+}
+
+TEST_F(PlacementTest, AFullDeviceGetsNoPartOfAResult) {
+  const Held filler = rig_.upload(kib(256), {1});
+  const Answer& product =
+      rig_.run(task_of(MatMulOptions{}, {pattern({260, 1}).tensor(), kib(1)}, kKept));
+  EXPECT_EQ(devices_of(product.held()), (List{0, 0, 2, 3}));
+  EXPECT_EQ(expected_of(MatMulOptions{}, {pattern({260, 1}), pattern({1, 256})})
+                .compare(rig_.download(product.held())),
+            "");
+  rig_.forget();
+  EXPECT_EQ(devices_of(rig_.run({{kib(9)}, {}, {{0, kKept, true}}}).held()), (List{0, 2, 3}));
+}
+
+TEST_F(PlacementTest, LongRowsOfAResultAreMergedInPieces) {
+  const Plain x = pattern({4, 2, 4000});
+  const Reduction var{ReduceOp::kVar, {{0}}};
+  const Answer& answer = rig_.run(task_of(var, {rig_.upload(x.tensor(), kSharded)}));
+  EXPECT_EQ(expected_of(var, {x}).compare(answer.bytes()), "");
+}
+
+TEST_F(PlacementTest, ATinyShardedOperandDoesNotConfineALargeResult) {
+  const Held pair = rig_.upload(pattern({2, 1, 1}).tensor(), kSharded);
+  const Task task{{pair, pattern({280, 1}).tensor(), kib(1)},
+                  {{kAdd, {0, 1}}, {kAdd, {3, 2}}, {Reduction{}, {4}}}};
+  EXPECT_EQ(rig_.run(task).report().devices, (List{0, 1, 2, 3}));
+}
+
+TEST_F(PlacementTest, ANamedDeviceNeedNotHoldWhatItOnlyShards) {
+  const Held x = rig_.upload(kib(400));
+  EXPECT_EQ(rig_.run(on(1, {{x}, {}, {{0, kKept, true}}})).held().value, x.value);
+}
+
+TEST_F(PlacementTest, AJobThatTensorsLeaveNoRoomForHoldsNobodyUp) {
+  const Held x = rig_.upload(kib(600), kSharded);
+  occupy(0);
+  const Answer& hopeless = rig_.submit(task_of(kAdd, {x, Scalar(true)}, kKept));
+  rig_.submit(on(1, task_of(Reduction{}, {kib(1)})));
+  occupy(0);
+  EXPECT_EQ(rig_.total(&DeviceStatus::running_jobs), 3);
+  rig_.settle();
+  EXPECT_EQ(hopeless.reason(), "OUT_OF_MEMORY");
+}
+
+TEST_F(PlacementTest, AJobWaitsForTheRoomOfAReleasedTensor) {
+  rig_.submit(task_of(Reduction{}, {rig_.upload(kib(200), {0})}));
+  EXPECT_EQ(rig_.run(on(0, task_of(kAdd, {pattern({100, 1}).tensor(), kib(1)}, kKept))).reason(),
+            "OK");
+}
+
+TEST(Placement, AJobIsPlannedOnlyAFewTimesHoweverManyDevicesThereAre) {
+  CheckedRig rig({.devices = 24, .capacity_bytes = 16 * kKiB});
+  const Held x = rig.upload(kib(240), kSharded);
+  Task task = task_of(kAdd, {x, x}, kKept);
+  int plans = 0;
+  task.adjust_plan = [&](const Plan&) { ++plans; };
+  EXPECT_EQ(rig.run(task).reason(), "OUT_OF_MEMORY");
+  EXPECT_LE(plans, 6);
+}
+
 TEST_F(PlacementTest, AJobOnSeveralDevicesHoldsNoneOfThemUntilItCanHaveAll) {
   const Held x = rig_.upload(kib(400), kSharded);
   const Answer& hog = rig_.submit(on(3, task_of(Reduction{}, {kib(100)})));
-  const Answer& wide = rig_.submit(task_of(kAdd, {x, x}, kKept));
-  const Answer& later = rig_.submit(on(0, task_of(Reduction{}, {kib(1)})));
+  const Answer& wide = rig_.submit({{x}, {{kAdd, {0, 0}}, {Reduction{}, {1}}}});
   EXPECT_EQ(rig_.status().devices[0].memory_used_bytes, 100 * kKiB);
+  // Others may have only the memory that it will not need.
+  const Answer& small = rig_.submit(on(0, task_of(Reduction{}, {kib(1)})));
+  const Answer& later = rig_.submit(on(0, task_of(Reduction{}, {kib(70)})));
+  EXPECT_EQ(rig_.status().devices[0].running_jobs, 1);
   EXPECT_EQ(rig_.status().devices[0].queued_jobs, 2);
   rig_.settle();
-  for (const Answer* answer : {&hog, &wide, &later}) EXPECT_EQ(answer->reason(), "OK");
+  for (const Answer* answer : {&hog, &wide, &small, &later}) EXPECT_EQ(answer->reason(), "OK");
 }
 
 }  // namespace

@@ -56,12 +56,10 @@ TEST_F(ReplicasTest, ASecondCopyToADeviceEarnsOne) {
 }
 
 TEST_F(ReplicasTest, NoneIsMadeWithoutFreeMemory) {
-  const Held filler = rig_.upload(kib(150), {1});
-  for (int i = 0; i < 4; ++i) rig_.submit(on(1, search(table_)));
-  rig_.settle();
   replicate(table_, 1);
+  const Held filler = rig_.upload(kib(150), {1});
   const Held other = rig_.upload(kib(60), {0});
-  for (int i = 0; i < 4; ++i) rig_.submit(search(other));
+  for (int i = 0; i < 6; ++i) rig_.submit(search(other));
   rig_.settle();
   EXPECT_EQ(other.value->replica_on(1), nullptr);
   EXPECT_NE(table_.value->replica_on(1), nullptr);

@@ -43,8 +43,9 @@ std::multiset<std::string> sums_of(std::uint64_t seed, std::uint64_t variation) 
   task.adjust_setting = [home, bytes = std::size_t{1024} << maker.below(6),
                          spread = maker.one_in(3)](PlanSetting& setting) {
     setting.home = home;
+    setting.crowded = home % 2 == 0;
     setting.device_bytes = bytes;
-    if (spread) setting.spread_over = {(home + 1) % kDevices, home, (home + 2) % kDevices};
+    if (spread) setting.spread_over = {(home + 1) % kDevices, home, (home * 3) % kDevices};
   };
   EXPECT_EQ(program.values.back().compare(rig.download(rig.run(task).held())), "");
   std::multiset<std::string> sums;

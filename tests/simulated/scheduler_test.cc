@@ -83,6 +83,19 @@ TEST_F(SchedulerTest, AnUploadWaitsForTheMemoryOfARunningJobAndLaterJobsDoNotPas
   EXPECT_EQ(number(reader), 60 * kMiB);
 }
 
+TEST_F(SchedulerTest, ALongJobGivesBackTheMemoryThatItBorrowedToRunAhead) {
+  Task chain{{rig_.upload(filled({DType::kInt8, {1 << 20}}, 0)), Scalar(true)},
+             {{ElementwiseOp::kAdd, {0, 1}}}};
+  for (std::size_t i = 0; i < 120; ++i) chain.nodes.push_back({ElementwiseOp::kAdd, {i + 2, 1}});
+  const Answer& answer = rig_.submit(chain);
+  ASSERT_GT(status().memory_used_bytes, 90 * kMiB);
+  const Held held = pending(rig_, {DType::kInt8, {60 << 20}});
+  simulation_.run_all();
+  rig_.advance();
+  EXPECT_TRUE(held.value->has_memory());
+  EXPECT_EQ(answer.reason(), "unanswered");
+}
+
 TEST_F(SchedulerTest, AStalledUploadHoldsUpOnlyTheJobsThatNeedItsMemory) {
   const Held held = pending(rig_, {DType::kInt8, {30 << 20}});
   rig_.submit(task_of(ElementwiseOp::kAdd, {held, held}, kKept));

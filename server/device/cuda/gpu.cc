@@ -1,13 +1,9 @@
 #include "server/device/cuda/gpu.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 #include <array>
 
 #include "absl/strings/escaping.h"
-#include "core/clock.h"
-#include "kernels/cuda/compiler.h"
 #include "kernels/cuda/errors.h"
 #include "kernels/cuda/source.h"
 
@@ -81,7 +77,8 @@ unsigned compiler_threads() { return std::clamp(std::thread::hardware_concurrenc
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Gpu>> Gpu::open(int ordinal, const CudaOptions& options) {
+StatusOr<std::shared_ptr<Gpu>> Gpu::open(int ordinal, const CudaOptions& options,
+                                         std::shared_ptr<Cubins> cubins) {
   cudaDeviceProp properties{};
   RETURN_IF_ERROR(check(cudaGetDeviceProperties(&properties, ordinal), "opening a GPU"));
   const int architecture = properties.major * 10 + properties.minor;
@@ -93,21 +90,21 @@ StatusOr<std::shared_ptr<Gpu>> Gpu::open(int ordinal, const CudaOptions& options
   ASSIGN_OR_RETURN(DeviceStatus facts, read_facts(ordinal, properties));
   cublasLtHandle_t blas = nullptr;
   RETURN_IF_ERROR(check(cublasLtCreate(&blas), "starting"));
-  return std::make_shared<Gpu>(ordinal, architecture, std::move(facts), BlasOwner(blas), options);
+  return std::make_shared<Gpu>(ordinal, architecture, std::move(facts), BlasOwner(blas), options,
+                               std::move(cubins));
 }
 
 Gpu::Gpu(int ordinal, int architecture, DeviceStatus facts, BlasOwner blas,
-         const CudaOptions& options)
+         const CudaOptions& options, std::shared_ptr<Cubins> cubins)
     : ordinal_(ordinal),
       architecture_(architecture),
       facts_(std::move(facts)),
       rates_(model_rates(facts_, architecture)),
       nvml_(facts_.uuid),
       blas_(std::move(blas)),
+      cubins_(std::move(cubins)),
       modules_(compiler_threads(), options.max_kernels),
-      products_(1, options.max_kernels) {
-  if (options.kernel_cache) disk_.emplace(*options.kernel_cache, options.max_kernels);
-}
+      products_(1, options.max_kernels) {}
 
 DeviceStatus Gpu::describe() const {
   DeviceStatus status = facts_;
@@ -133,15 +130,8 @@ Eventual<Gpu::BlasRef> Gpu::blas_product(const Launch& launch, const Tenant& ten
 
 StatusOr<Gpu::ModuleRef> Gpu::build(const std::string& source) const {
   RETURN_IF_ERROR(make_current());
-  const std::string key = absl::StrCat(cuda::compiler_identity(architecture_), "\n", source);
-  std::optional<std::string> cubin = disk_ ? disk_->load(key) : std::nullopt;
-  if (!cubin) {
-    const Time start = Clock::now();
-    ASSIGN_OR_RETURN(cubin, cuda::compile(source, architecture_));
-    spdlog::debug("compiled a module in {:.2f} s", to_seconds(Clock::now() - start));
-    if (disk_) disk_->store(key, *cubin);
-  }
-  return cuda::Module::load(*std::move(cubin));
+  ASSIGN_OR_RETURN(std::string cubin, cubins_->get(source, architecture_));
+  return cuda::Module::load(std::move(cubin));
 }
 
 }  // namespace telemat

@@ -1,15 +1,14 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "kernels/cuda/blas.h"
 #include "kernels/cuda/module.h"
 #include "server/device/background_cache.h"
+#include "server/device/cuda/cubins.h"
 #include "server/device/cuda/cuda_backend.h"
 #include "server/device/cuda/nvml.h"
 #include "server/device/cuda/owners.h"
-#include "server/device/disk_cache.h"
 
 namespace telemat {
 
@@ -21,10 +20,11 @@ class Gpu {
   using BlasRef = std::shared_ptr<const cuda::BlasProduct>;
 
   /// Leaves the GPU current on this thread.
-  static StatusOr<std::shared_ptr<Gpu>> open(int ordinal, const CudaOptions& options);
+  static StatusOr<std::shared_ptr<Gpu>> open(int ordinal, const CudaOptions& options,
+                                             std::shared_ptr<Cubins> cubins);
 
-  Gpu(int ordinal, int architecture, DeviceStatus facts, BlasOwner blas,
-      const CudaOptions& options);
+  Gpu(int ordinal, int architecture, DeviceStatus facts, BlasOwner blas, const CudaOptions& options,
+      std::shared_ptr<Cubins> cubins);
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
   /// Its cuBLASLt handle must be destroyed while it is current.
@@ -50,7 +50,7 @@ class Gpu {
   Rates rates_;
   Nvml nvml_;
   BlasOwner blas_;
-  std::optional<DiskCache> disk_;
+  std::shared_ptr<Cubins> cubins_;
   BackgroundCache<ModuleRef> modules_;
   BackgroundCache<BlasRef> products_;
 };

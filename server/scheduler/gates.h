@@ -1,0 +1,39 @@
+#pragma once
+
+#include <list>
+
+#include "server/scheduler/allocator.h"
+#include "server/scheduler/job.h"
+
+namespace telemat {
+
+/// Keeps one pass over the waiting jobs fair: none may take memory that an upload or an earlier job
+/// is waiting for.
+class Gates {
+ public:
+  Gates(const Fleet& fleet, const Allocator& allocator, const std::list<Job>& running);
+
+  bool lets_pass(const Job& job) const;
+  void started(const Job& job);
+  void waits(const Job& job);
+
+  bool is_wanted(std::size_t device) const { return gates_[device].wanted_bytes > 0; }
+  /// Whether a job that came before this one is running or waiting for memory on `device`.
+  bool is_behind_another(const Job& job, std::size_t device) const {
+    return gates_[device].earliest < job.ticket().number;
+  }
+
+ private:
+  struct Gate {
+    std::size_t wanted_bytes = 0;
+    bool pinned_wanted = false;
+    /// A running job waits for an upload, which may be slow or dead. Its memory may not come back
+    /// soon, so nobody need wait in line for it.
+    bool stalled = false;
+    std::uint64_t earliest = UINT64_MAX;
+  };
+
+  std::vector<Gate> gates_;  ///< By device.
+};
+
+}  // namespace telemat
