@@ -25,6 +25,7 @@ class Elementwise {
 
   Spread run() && {
     std::vector<Work> shares;
+    shares.reserve(out_.views.size());
     for (std::size_t part = 0; part < out_.views.size(); ++part) shares.push_back(work(part));
     interleave(plan_, shares);
     return std::move(out_);

@@ -53,6 +53,7 @@ class ProductPlanner {
   Spread each_part() {
     Spread out = Spread::allocate(plan_, result_, split_, all_axes(k_axis()));
     std::vector<Work> shares;
+    shares.reserve(out.views.size());
     for (std::size_t part = 0; part < out.views.size(); ++part) {
       shares.push_back(work(part, split_.box(space_, part), out.views[part]));
     }

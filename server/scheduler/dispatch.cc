@@ -53,17 +53,21 @@ class Backlogs {
   Backlog urgent_, ordinary_, peer_copies_;
 };
 
-/// One step on each of the job's devices, at most. Says whether it queued any.
+/// On each of the job's devices, one launch at most, with the copies before it. Says whether it
+/// queued any step.
 StatusOr<bool> take_turn(Job& job, std::vector<Backlogs>& backlogs, bool memory_to_spare,
                          Time now) {
   bool any = false;
   for (Lane& lane : job.lanes()) {
     Backlogs& backlog = backlogs[lane.state.index];
-    const Step* step = job.next_step(lane);
-    if (step == nullptr || !backlog.has_room(lane, *step)) continue;
-    ASSIGN_OR_RETURN(const bool queued, job.queue_step(lane, now, memory_to_spare));
-    if (queued) backlog.add(lane, *step);
-    any = any || queued;
+    while (const Step* step = job.next_step(lane)) {
+      if (!backlog.has_room(lane, *step)) break;
+      ASSIGN_OR_RETURN(const bool queued, job.queue_step(lane, now, memory_to_spare));
+      if (!queued) break;
+      backlog.add(lane, *step);
+      any = true;
+      if (std::holds_alternative<Launch>(step->action)) break;
+    }
   }
   return any;
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "server/plan/estimate.h"
 #include "server/scheduler/value.h"
@@ -13,15 +14,6 @@ namespace {
 
 /// Planning holds the engine's lock, so a very long job gets no second choice.
 constexpr std::size_t kMostStepsToPlanAgain = std::size_t{1} << 14;
-
-/// By device, the bytes of the inputs' extents.
-std::vector<std::size_t> input_bytes(const PlanSetting& setting) {
-  std::vector<std::size_t> bytes(setting.rates.size());
-  for (const InputSite& site : setting.inputs) {
-    for (const Extent& extent : site.extents) bytes[extent.device] += extent.bytes.size_bytes;
-  }
-  return bytes;
-}
 
 bool holds(const InputSite& site, std::size_t device) {
   return site.extents[0].device == device || std::ranges::count(site.replicas, device) > 0;
@@ -40,6 +32,10 @@ class Placer {
       setting_.home = request_.device.value_or(0);
       setting_.value_bytes = fleet_.devices[setting_.home].memory.capacity_bytes();
       return request_.plan(setting_);
+    }
+    std::set<const Value*> seen;
+    for (std::size_t input = 0; input < request_.inputs.size(); ++input) {
+      if (seen.insert(request_.resident(input)).second) distinct_inputs_.push_back(input);
     }
     const std::vector<std::size_t> homes = ranked_homes();
     ASSIGN_OR_RETURN(Plan best, plan_at(homes[0]));
@@ -86,6 +82,16 @@ class Placer {
     return request_.plan(setting_);
   }
 
+  /// By device, the bytes of the inputs' extents, with a value that is listed twice counted once.
+  std::vector<std::size_t> input_bytes(const PlanSetting& setting) const {
+    std::vector<std::size_t> bytes(setting.rates.size());
+    for (const std::size_t input : distinct_inputs_) {
+      for (const Extent& extent : setting.inputs[input].extents)
+        bytes[extent.device] += extent.bytes.size_bytes;
+    }
+    return bytes;
+  }
+
   /// First those that hold about the most of the operands, and within that, by how soon the job
   /// could start there.
   std::vector<std::size_t> ranked_homes() const {
@@ -93,7 +99,8 @@ class Placer {
     std::vector<double> delay;
     for (const DeviceState& state : fleet_.devices) {
       delay.push_back(state.load_seconds());
-      for (const InputSite& site : setting_.inputs) {
+      for (const std::size_t input : distinct_inputs_) {
+        const InputSite& site = setting_.inputs[input];
         if (site.extents.size() != 1) continue;
         const std::size_t size = site.extents[0].bytes.size_bytes;
         if (!holds(site, state.index))
@@ -181,6 +188,7 @@ class Placer {
   const JobRequest& request_;
   std::size_t scratch_bytes_;
   PlanSetting setting_;
+  std::vector<std::size_t> distinct_inputs_;
 };
 
 }  // namespace

@@ -30,6 +30,7 @@ class User {
   void run() {
     const std::vector<Plain> tensors{maker_.tensor(), maker_.tensor(), maker_.tensor()};
     std::vector<Input> inputs;
+    inputs.reserve(tensors.size());
     for (const Plain& tensor : tensors) inputs.emplace_back(TensorRef{next_id(), tensor.type});
     // The jobs go first, and wait for their operands.
     for (int i = 0; i < 5; ++i) send_job(maker_.program(tensors), inputs);
@@ -67,22 +68,24 @@ class User {
         must(uploads.open(kTenant, id, tensor.type, {.shard = !maker_.one_in(3)}));
     for (std::size_t offset = 0, size = 0; offset < tensor.bytes.size(); offset += size) {
       const ByteRange range{offset, std::min(kChunkBytes, tensor.bytes.size() - offset)};
-      auto chunk = await<Chunk>([&](auto done) { uploads.stage(upload, range, done); });
+      auto chunk = await<Chunk>([&](const auto& done) { uploads.stage(upload, range, done); });
       size = chunk->bytes().size();
       std::ranges::copy(tensor.bytes.subspan(offset, size), chunk->bytes().begin());
       must(uploads.write(upload, offset, std::move(chunk)));
     }
-    EXPECT_TRUE(await<UploadProgress>([&](auto done) { uploads.flush(upload, done); }).complete);
+    EXPECT_TRUE(
+        await<UploadProgress>([&](const auto& done) { uploads.flush(upload, done); }).complete);
   }
 
   std::vector<std::byte> download(const TensorRef& ref) {
     Tensors& tensors = engine_.tensors();
-    const auto pinned = await<PinnedTensor>([&](auto done) { tensors.pin(kTenant, ref, done); });
+    const auto pinned =
+        await<PinnedTensor>([&](const auto& done) { tensors.pin(kTenant, ref, done); });
     std::vector<std::byte> bytes;
     for (const std::size_t size = pinned->info.type.size_bytes(); bytes.size() < size;) {
       const ByteRange range{bytes.size(), std::min(kChunkBytes, size - bytes.size())};
       const auto chunk =
-          await<Chunk>([&](auto done) { tensors.read(kTenant, ref, pinned, range, done); });
+          await<Chunk>([&](const auto& done) { tensors.read(kTenant, ref, pinned, range, done); });
       std::ranges::copy(chunk->bytes(), std::back_inserter(bytes));
     }
     return bytes;
@@ -113,11 +116,11 @@ class ConcurrentUsers : public BackendTest {
 
   void run_users(bool peer_access) {
     const auto engine = must(Engine::open(std::move(devices_), {.peer_access = peer_access}));
-    std::vector<std::future<void>> threads;
+    std::vector<std::future<void>> threads(kThreads);
     for (std::uint64_t thread = 0; thread < kThreads; ++thread) {
-      threads.push_back(std::async(std::launch::async, [&, thread] {
+      threads[thread] = std::async(std::launch::async, [&, thread] {
         for (int round = 0; round < kRounds; ++round) User(*engine, thread * kRounds + round).run();
-      }));
+      });
     }
     for (auto& thread : threads) thread.get();
 

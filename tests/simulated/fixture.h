@@ -27,6 +27,7 @@ inline InlineTensor kib(std::int64_t rows) { return pattern({rows, 256}).tensor(
 
 inline Plain expected_of(const Operation& operation, const std::vector<Plain>& operands) {
   std::vector<ValueType> types;
+  types.reserve(operands.size());
   for (const Plain& operand : operands) types.push_back({operand.type});
   return evaluate(operation, operands, must(infer(operation, types))).value();
 }

@@ -24,6 +24,11 @@ TEST_F(PlacementTest, AJobGoesWhereItsOperandsAreEvenIfThatIsBusy) {
   EXPECT_EQ(answer.report().peer_bytes, 0);
 }
 
+TEST_F(PlacementTest, ATensorThatIsListedTwiceTakesRoomOnce) {
+  const Held x = rig_.upload(kib(110), {2});
+  EXPECT_EQ(devices_of(rig_.run(task_of(kAdd, {x, x}, kKept)).held()), List{2});
+}
+
 TEST_F(PlacementTest, TheSmallerOperandGoesToTheLarger) {
   const Answer& answer =
       rig_.run(task_of(kAdd, {rig_.upload(kib(1), {0}), rig_.upload(kib(16), {3})}));
@@ -129,9 +134,7 @@ TEST_F(PlacementTest, TheResultOfATensorThatNearlyFillsItsDeviceGoesToTheOthers)
 }
 
 TEST_F(PlacementTest, ASumThatNoDeviceHasRoomForIsShardedButAProductIsRefused) {
-  std::vector<Held> held;
-  for (std::uint32_t device = 0; device < 4; ++device)
-    held.push_back(rig_.upload(kib(180), {device}));
+  const Held filler = rig_.upload(kib(720), kSharded);
   const decltype(Task::inputs) inputs{pattern({100, 1}).tensor(), pattern({1, 256}).tensor()};
   EXPECT_EQ(rig_.run(task_of(MatMulOptions{}, inputs, kKept)).reason(), "OUT_OF_MEMORY");
   EXPECT_EQ(devices_of(rig_.run(task_of(kAdd, inputs, kKept)).held()).size(), 4);

@@ -63,6 +63,7 @@ Operation ProgramMaker::operation(std::size_t rank) {
 RandomProgram ProgramMaker::program(std::vector<Plain> inputs) {
   RandomProgram made{std::move(inputs), std::int64_t{2}, {}, {}};
   std::vector<ValueType> types;
+  types.reserve(made.values.size());
   for (const Plain& input : made.values) types.push_back({input.type});
   types.push_back(ValueType::of(made.scalar));
   made.values.push_back({types.back().tensor, {2}});

@@ -31,6 +31,7 @@ std::vector<ByteRange> runs_of(const Layout& layout, const Shape& shape) {
   }
   const auto size = static_cast<std::uint64_t>(layout.element_bytes());
   std::vector<ByteRange> runs;
+  runs.reserve(element_count(lengths));
   for (std::int64_t i = 0; i < element_count(lengths); ++i) {
     runs.push_back({(layout.offset + offset_of(i, lengths, strides)) * size, run * size});
   }

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/source.h"
+#include "server/device/cuda/cubins.h"
 #include "tests/support/programs.h"
 
 namespace telemat::testing {
@@ -85,6 +86,20 @@ TEST(CudaSource, CompilesForTheOldestAndTheNewestGpus) {
         sources_of({one_node(ElementwiseOp::kAdd, {x, x}), one_node(MatMulOptions{}, {x, x}),
                     one_node(Reduction{ReduceOp::kMax}, {x})}),
         architecture);
+  }
+}
+
+TEST(Cubins, ThreadsThatAskTogetherAllGetTheModuleOrItsError) {
+  const std::string source =
+      *sources_of({one_node(ElementwiseOp::kAdd, {matrix(0), matrix(0)})}).begin();
+  const std::string expected = must(cuda::compile(source, 90));
+  Cubins cubins({});
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      EXPECT_EQ(cubins.get(source, 90).value_or(""), expected);
+      EXPECT_FALSE(cubins.get("not a kernel", 90).ok());
+    });
   }
 }
 
