@@ -35,7 +35,8 @@ class Elementwise {
   /// Such an operand comes panel by panel. The others are there, or are broadcast to every panel.
   bool is_streamed(const Use& use) const {
     const Split& split = out_.split;
-    return split.is_cut() && use.varies_along(split.axis) && !use.follows(split);
+    return (split.is_cut() || plan_.setting().spreads()) && use.varies_along(split.axis) &&
+           !use.follows(split);
   }
 
   Work work(std::size_t part) {

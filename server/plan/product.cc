@@ -81,6 +81,14 @@ class ProductPlanner {
 
   /// Which operand a device holds throughout: the one that costs least to bring.
   std::size_t held_operand() const {
+    const PlanSetting& setting = plan_.setting();
+    const std::size_t smaller = uses_[0].size_bytes() < uses_[1].size_bytes() ? 0 : 1;
+    // A device may have no room for its share of the larger one, beside its share of the result.
+    if (setting.spreads() && !uses_[0].follows(split_) && !uses_[1].follows(split_) &&
+        (uses_.at(smaller).size_bytes() <= setting.panel_bytes() ||
+         (!split_.is_cut() && setting.worth_splitting(result_)))) {
+      return smaller;
+    }
     const auto merit = [&](const Use& use) {
       const bool divided =
           split_.is_cut() ? use.varies_along(split_.axis) : !use.tensor.split.is_cut();

@@ -16,6 +16,21 @@ Scalar empty_value(ReduceOp op) {
   return op == ReduceOp::kProd || op == ReduceOp::kAll;
 }
 
+/// An unsharded input in parts that are assigned to `devices`, though they are not yet there. They
+/// are small enough to be taken one at a time.
+Spread dealt_out(const Spread& input, const std::vector<std::size_t>& devices) {
+  constexpr std::size_t kFewestParts = 8;
+  std::vector<std::size_t> turns;
+  while (turns.size() < kFewestParts) turns.insert(turns.end(), devices.begin(), devices.end());
+  const Shape& shape = input.type.shape;
+  Spread dealt{
+      input.type, Split::even(shape, outermost_long_axis(input.views[0], shape), turns), {}};
+  for (std::size_t part = 0; part < dealt.split.parts.size(); ++part) {
+    dealt.views.push_back(slice(input.views[0], dealt.box(part)));
+  }
+  return dealt;
+}
+
 /// An unsharded input is reduced where it is, unless that has no room. Here and below, `result`
 /// keeps every axis.
 Spread settled(PlanBuilder& plan, const Spread& input, const TensorType& result) {
@@ -24,8 +39,7 @@ Spread settled(PlanBuilder& plan, const Spread& input, const TensorType& result)
   if (input.split.is_cut()) return input;
   if (setting.spreads() && input.type.elements() > 1 &&
       setting.fills_a_device(input.type.size_bytes() + result.size_bytes())) {
-    const std::size_t axis = outermost_long_axis(input.views[0], shape);
-    return resplit(plan, input, Split::even(shape, axis, setting.spread_over));
+    return dealt_out(input, setting.spread_over);
   }
   if (!setting.crowded && !plan.held_on(input.views[0], setting.home)) return input;
   return Spread::of_rows(plan, input.type,
@@ -39,7 +53,8 @@ Spread reduce_each_part(PlanBuilder& plan, const Reduction& reduction, Spread in
     input.split = Split::none(result.shape, plan.device_of(input.views[0]));
   Spread out = Spread::allocate(plan, result, input.split, all_axes(reduced.size()));
   for (std::size_t part = 0; part < out.views.size(); ++part) {
-    lower_reduction(plan, reduction, input.views[part], reduced, out.views[part]);
+    const View view = fetch_part(plan, input, part, input.split.parts[part].device);
+    lower_reduction(plan, reduction, view, reduced, out.views[part]);
   }
   return out;
 }
@@ -60,15 +75,16 @@ Spread reduce_across_parts(PlanBuilder& plan, const Reduction& reduction, const 
 
   Partials partials{result, split.devices(), DType::kInt64, state_words(reduction.op)};
   partials.compute = [&](std::size_t part, const Box& box, const View& out) {
-    View view = input.views[part];
-    for (std::size_t axis = 0; axis < box.size(); ++axis) {
-      if (!reduced[axis]) view = slice(std::move(view), axis, box[axis]);
-    }
-    const Tile range = split.parts[part].range;
-    const ReducePart place{range.first * inner, range.length * inner, shape[split.axis] * inner};
-    return Work{1, [&, view, out, place](std::size_t) {
-                  return [&] { lower_reduction(plan, reduction, view, reduced, out, place); };
-                }};
+    const auto reduce = [&, part, box, out] {
+      const auto [device, range] = split.parts[part];
+      View view = fetch_part(plan, input, part, device);
+      for (std::size_t axis = 0; axis < box.size(); ++axis) {
+        if (!reduced[axis]) view = slice(std::move(view), axis, box[axis]);
+      }
+      const ReducePart place{range.first * inner, range.length * inner, shape[split.axis] * inner};
+      lower_reduction(plan, reduction, view, reduced, out, place);
+    };
+    return Work{1, [reduce](std::size_t) { return reduce; }};
   };
   partials.merge = [&](const View& rows, const View& out) {
     lower_combine(plan, combine, rows, out);

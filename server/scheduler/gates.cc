@@ -23,12 +23,8 @@ bool Gates::lets_pass(const Job& job) const {
 }
 
 void Gates::started(const Job& job) {
-  const bool stalled = job.awaits_bytes();
-  for (const Lane& lane : job.lanes()) {
-    Gate& gate = gates_[lane.state.index];
-    gate.stalled = gate.stalled || stalled;
-    gate.earliest = std::min(gate.earliest, job.ticket().number);
-  }
+  if (!job.awaits_bytes()) return;
+  for (const Lane& lane : job.lanes()) gates_[lane.state.index].stalled = true;
 }
 
 void Gates::waits(const Job& job) {
@@ -36,7 +32,6 @@ void Gates::waits(const Job& job) {
   for (const Lane& lane : job.lanes()) {
     Gate& gate = gates_[lane.state.index];
     gate.wanted_bytes += job.memory().bytes_on(lane.state.index);
-    gate.earliest = std::min(gate.earliest, job.ticket().number);
     short_of_memory = short_of_memory || gate.wanted_bytes > lane.state.memory.free_bytes();
   }
   if (!short_of_memory) gates_[job.plan().home].pinned_wanted = true;

@@ -18,10 +18,6 @@ class Gates {
   void waits(const Job& job);
 
   bool is_wanted(std::size_t device) const { return gates_[device].wanted_bytes > 0; }
-  /// Whether a job that came before this one is running or waiting for memory on `device`.
-  bool is_behind_another(const Job& job, std::size_t device) const {
-    return gates_[device].earliest < job.ticket().number;
-  }
 
  private:
   struct Gate {
@@ -30,7 +26,6 @@ class Gates {
     /// A running job waits for an upload, which may be slow or dead. Its memory may not come back
     /// soon, so nobody need wait in line for it.
     bool stalled = false;
-    std::uint64_t earliest = UINT64_MAX;
   };
 
   std::vector<Gate> gates_;  ///< By device.

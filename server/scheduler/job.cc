@@ -247,6 +247,14 @@ void Job::retire(Lane& lane, const Lane::Queued& queued) {
   if (step.write) memory_.release(*step.write);
 }
 
+bool Job::involves(std::size_t device) const {
+  const auto holds = [&](const JobRequest::Input& input) {
+    const auto* value = std::get_if<ValueRef>(&input);
+    return value != nullptr && std::ranges::count((*value)->extents(), device, &Extent::device) > 0;
+  };
+  return plan_.demands[device].seconds > 0 || std::ranges::any_of(request_.inputs, holds);
+}
+
 bool Job::awaits_bytes() const {
   return std::ranges::any_of(request_.inputs, [](const JobRequest::Input& input) {
     const auto* value = std::get_if<ValueRef>(&input);

@@ -45,7 +45,7 @@ class Job {
  public:
   /// What the queue knows of a job apart from its plan.
   struct Ticket {
-    std::uint64_t number = 0;  ///< In order of arrival.
+    std::uint64_t number = 0;  ///< In order of arrival, from 1; 0 for a replica's.
     bool replica = false;      ///< It is the server's own, and is not counted among the clients'.
     int misplacements = 0;     ///< How many earlier plans of it found no room.
     std::vector<std::size_t> rooms{};  ///< The devices', when it was placed.
@@ -84,6 +84,9 @@ class Job {
   /// Stops queuing steps. The job ends once those on the devices have finished.
   void fail(const Status& status) { failure_.Update(status); }
   bool failed() const { return !failure_.ok(); }
+
+  /// Whether it has steps or an input on `device`.
+  bool involves(std::size_t device) const;
 
   /// Whether an input is still being uploaded.
   bool awaits_bytes() const;

@@ -88,7 +88,7 @@ StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, Gates& gates) {
   const auto has_room = [&](const Lane& lane) {
     return job.memory().has_room_on(lane.state.index);
   };
-  if (!std::ranges::all_of(job.lanes(), has_room)) return judge_without_room(job, gates);
+  if (!std::ranges::all_of(job.lanes(), has_room)) return judge_without_room(job);
   if (gates.lets_pass(job)) {
     ASSIGN_OR_RETURN(const bool started, job.start(replicas_));
     if (started) return Verdict::kStarted;
@@ -100,7 +100,7 @@ StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, Gates& gates) {
 
 /// Tensors are in its way, so it holds up no other job. Those that were released go when the
 /// earlier jobs that read them end, and so it waits for those, but for no later ones.
-JobQueue::Verdict JobQueue::judge_without_room(Job& job, const Gates& gates) const {
+JobQueue::Verdict JobQueue::judge_without_room(Job& job) const {
   const Job::Ticket& ticket = job.ticket();
   const bool choice = fleet_.devices.size() > 1;
   const bool changed = ticket.rooms != fleet_.rooms();
@@ -113,12 +113,19 @@ JobQueue::Verdict JobQueue::judge_without_room(Job& job, const Gates& gates) con
   for (const Lane& lane : job.lanes()) {
     const std::size_t device = lane.state.index;
     if (job.memory().has_room_on(device)) continue;
-    if (gates.is_behind_another(job, device)) return Verdict::kWait;
+    if (is_behind_another(job, device)) return Verdict::kWait;
     refusal.Update(fleet_.no_room("the job", job.memory().bytes_on(device), device));
   }
   if (choice && ticket.misplacements < 2 && changed) return Verdict::kPlaceAgain;
   job.fail(refusal);
   return Verdict::kFailed;
+}
+
+bool JobQueue::is_behind_another(const Job& job, std::size_t device) const {
+  const auto ahead = [&](const Job& other) {
+    return other.ticket().number < job.ticket().number && other.involves(device);
+  };
+  return std::ranges::any_of(running_, ahead) || std::ranges::any_of(waiting_, ahead);
 }
 
 /// What no waiting can cure.
@@ -170,7 +177,7 @@ Status JobQueue::start_replica(const ValueRef& value, std::size_t device) {
   PlanSetting setting = setting_for(fleet_, request);
   setting.home = device;
   Job& job = running_.emplace_back(fleet_, std::move(request), make_copy_plan(setting),
-                                   Job::Ticket{++arrivals_, true});
+                                   Job::Ticket{.replica = true});
   ASSIGN_OR_RETURN(replica.copying, job.start(replicas_));
   if (!replica.copying) running_.pop_back();
   return OkStatus();

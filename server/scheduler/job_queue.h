@@ -32,7 +32,8 @@ class JobQueue {
 
   Status admit(Time now);
   StatusOr<Verdict> judge(Job& job, Gates& gates);
-  Verdict judge_without_room(Job& job, const Gates& gates) const;
+  Verdict judge_without_room(Job& job) const;
+  bool is_behind_another(const Job& job, std::size_t device) const;
   Status check_limits(const Job& job) const;
   Jobs::iterator place_again(Jobs::iterator job);
   Status start_replica(const ValueRef& value, std::size_t device);

@@ -57,7 +57,7 @@ class Placer {
     };
     const std::vector<std::size_t> roomy = roomiest();
     setting_.crowded = true;
-    setting_.shard_over = roomy;
+    if (roomy.size() > 1) setting_.shard_over = roomy;
     std::size_t replaced = 0;
     for (std::size_t& device : setting_.spread_over) {
       if (std::ranges::count(roomy, device) == 0) device = roomy[replaced++ % roomy.size()];
@@ -160,18 +160,22 @@ class Placer {
     return true;
   }
 
-  /// No two such inputs share a device, so how many are left does not depend on where they are.
+  /// One device is left out for each such input, wherever it is, so that their number is fixed.
   std::vector<std::size_t> not_half_full_of_an_input() const {
-    std::vector<std::size_t> all(fleet_.devices.size());
-    std::iota(all.begin(), all.end(), 0);
-    std::vector<std::size_t> others = all;
-    for (const InputSite& site : setting_.inputs) {
-      if (site.extents.size() != 1) continue;
-      const auto& [device, bytes] = site.extents[0];
-      if (bytes.size_bytes > fleet_.devices[device].memory.capacity_bytes() / 2)
-        std::erase(others, device);
+    std::vector<std::size_t> holders;
+    for (const std::size_t input : distinct_inputs_) {
+      const std::vector<Extent>& extents = setting_.inputs[input].extents;
+      if (extents.size() == 1 && extents[0].bytes.size_bytes > setting_.device_bytes / 2)
+        holders.push_back(extents[0].device);
     }
-    return others.empty() ? all : others;
+    std::vector<std::size_t> devices(fleet_.devices.size());
+    std::iota(devices.begin(), devices.end(), 0);
+    if (holders.size() >= devices.size()) return devices;
+    std::ranges::sort(devices, {}, [&](std::size_t device) {
+      return std::pair{std::ranges::count(holders, device), device};
+    });
+    devices.resize(devices.size() - holders.size());
+    return devices;
   }
 
   std::vector<std::size_t> roomiest() const {

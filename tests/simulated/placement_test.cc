@@ -148,20 +148,36 @@ TEST_F(PlacementTest, AReductionLeavesADeviceThatIsFull) {
             "");
 }
 
-TEST_F(PlacementTest, ATensorThatFillsItsDeviceCanStillBeUsed) {
+TEST(Placement, ATensorThatFillsItsDeviceCanStillBeUsed) {
   const Plain x = pattern({256, 256});
   const Plain v = pattern({256});
-  const Held held = rig_.upload(x.tensor());
-  ASSERT_EQ(devices_of(held).size(), 1);
-  for (const Axes& axes : {Axes{}, Axes{0}, Axes{1}}) {
-    const Reduction sum{ReduceOp::kSum, {axes}};
-    EXPECT_EQ(expected_of(sum, {x}).compare(rig_.run(task_of(sum, {held})).bytes()), "");
+  for (const std::size_t devices : {2, 3, 4}) {
+    CheckedRig rig({.devices = devices, .capacity_bytes = 256 * kKiB});
+    const Held held = rig.upload(x.tensor());
+    ASSERT_EQ(devices_of(held).size(), 1);
+    for (const Axes& axes : {Axes{}, Axes{0}, Axes{1}}) {
+      const Reduction search{ReduceOp::kArgMax, {axes}};
+      EXPECT_EQ(expected_of(search, {x}).compare(rig.run(task_of(search, {held})).bytes()), "");
+    }
+    for (const MatMulOptions options : {MatMulOptions{}, MatMulOptions{.transpose_a = true}}) {
+      const Answer& answer = rig.run(task_of(options, {held, v.tensor()}));
+      EXPECT_EQ(expected_of(options, {x, v}).compare(answer.bytes()), "");
+    }
   }
-  for (const MatMulOptions options : {MatMulOptions{}, MatMulOptions{.transpose_a = true}}) {
-    EXPECT_EQ(expected_of(options, {x, v})
-                  .compare(rig_.run(task_of(options, {held, v.tensor()})).bytes()),
-              "");
+}
+
+TEST(Placement, OfTwoDevicesOneHoldsALargeOperandAndTheOtherItsResult) {
+  CheckedRig rig({.devices = 2, .capacity_bytes = 256 * kKiB});
+  const Plain x = pattern({640, 72});
+  const Held held = rig.upload(x.tensor(), {0});
+  for (const auto& [operation, other] :
+       {std::pair<Operation, Plain>{kAdd, pattern({72})}, {MatMulOptions{}, pattern({72, 72})}}) {
+    const Answer& answer = rig.run(task_of(operation, {held, other.tensor()}, kKept));
+    EXPECT_EQ(devices_of(answer.held()), List{1});
+    EXPECT_EQ(expected_of(operation, {x, other}).compare(rig.download(answer.held())), "");
+    rig.forget();
   }
+  EXPECT_EQ(rig.run({{held}, {}, {{0, kKept, true}}}).reason(), "OUT_OF_MEMORY");
 }
 
 TEST_F(PlacementTest, AFullDeviceGetsNoPartOfAResult) {
@@ -206,10 +222,19 @@ TEST_F(PlacementTest, AJobThatTensorsLeaveNoRoomForHoldsNobodyUp) {
   EXPECT_EQ(hopeless.reason(), "OUT_OF_MEMORY");
 }
 
-TEST_F(PlacementTest, AJobWaitsForTheRoomOfAReleasedTensor) {
+TEST_F(PlacementTest, AJobWaitsForTheRoomOfAReleasedTensorWhereverItsReaderIs) {
+  const Task needy = on(0, task_of(kAdd, {pattern({100, 1}).tensor(), kib(1)}, kKept));
+  for (const std::uint32_t reader : {0, 1}) {
+    rig_.submit(on(reader, task_of(Reduction{}, {rig_.upload(kib(200), {0})})));
+    EXPECT_EQ(rig_.run(needy).reason(), "OK");
+    rig_.forget();
+  }
+  rig_.simulation().compiled = false;
   rig_.submit(task_of(Reduction{}, {rig_.upload(kib(200), {0})}));
-  EXPECT_EQ(rig_.run(on(0, task_of(kAdd, {pattern({100, 1}).tensor(), kib(1)}, kKept))).reason(),
-            "OK");
+  const Answer& copy = rig_.submit(on(0, {{kib(100)}, {}, {{0, kKept}}}));
+  rig_.simulation().compiled = true;
+  rig_.settle();
+  EXPECT_EQ(copy.reason(), "OK");
 }
 
 TEST(Placement, AJobIsPlannedOnlyAFewTimesHoweverManyDevicesThereAre) {
