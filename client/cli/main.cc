@@ -1,6 +1,8 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "client/cli/eval_command.h"
+#include "client/cli/expression_error.h"
 #include "client/cli/operands.h"
 #include "core/error.h"
 #include "telemat/client.h"
@@ -15,7 +17,8 @@ Examples:
   telemat add a.npy b.npy -o sum.npy
   telemat put weights w.npy
   telemat matmul x.npy @weights -o @scores
-  telemat reduce argmax @scores --axis 1)";
+  telemat reduce argmax @scores --axis 1
+  telemat eval 'sum((a - b)**2, axis=1)' a=a.npy b=@weights)";
 
 struct Arguments {
   std::string server = "127.0.0.1:50051";
@@ -25,6 +28,7 @@ struct Arguments {
   MatMulOptions product;
   ReduceOp op = ReduceOp::kSum;
   ReduceOptions reduction;
+  EvalOptions eval;
   PutOptions put;
   bool json = false;
 };
@@ -95,6 +99,12 @@ void describe_commands(CLI::App& app, Arguments& arguments) {
       ->check(whole_number());
   add_output(reduce, arguments);
 
+  CLI::App& eval = *app.add_subcommand("eval", "Compute a formula, written as for NumPy");
+  eval.add_option("EXPRESSION", "Such as 'argmax(x @ w.T, axis=1)'")->required();
+  eval.add_option("BINDINGS", arguments.eval.bindings, "NAME=OPERAND, for each name in it");
+  eval.add_flag("--explain", arguments.eval.explain, "Show the kernels and memory; run nothing");
+  add_output(eval, arguments);
+
   CLI::App& put = *app.add_subcommand("put", "Store a tensor on the server under a name");
   put.add_option("NAME", arguments.name, "The name")->required();
   put.add_option("FILE", arguments.a, "The tensor")->required();
@@ -117,6 +127,28 @@ void describe_commands(CLI::App& app, Arguments& arguments) {
       ->add_flag("--json", arguments.json, "As JSON");
 }
 
+/// CLI11 would take "-x + 1" for an option, so eval's expression is swapped for a plain word.
+std::string take_expression(CLI::App& app, std::span<const char*> words) {
+  const CLI::App* command = &app;
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    const std::string word = words[i];
+    const std::string name = word.substr(0, word.find('='));
+    const CLI::Option* option = command->get_option_no_throw(name);
+    if (!option) option = app.get_option_no_throw(name);
+    const bool long_option = name.starts_with("--") && name.size() > 3 &&
+                             name.find_first_not_of("-abcdefghijklmnopqrstuvwxyz") == name.npos;
+    if (option && option->nonpositional() && (long_option || word.size() == 2)) {
+      if (word == name) i += option->get_items_expected_min();
+    } else if (command == &app) {
+      if (word != "eval") break;
+      command = app.get_subcommand(word);
+    } else if (word == "--" ? ++i < words.size() : !long_option) {
+      return std::exchange(words[i], "expression");
+    }
+  }
+  return "";
+}
+
 std::string devices_of(const TensorInfo& info) {
   std::string text;
   for (const Shard& shard : info.shards)
@@ -125,7 +157,7 @@ std::string devices_of(const TensorInfo& info) {
 }
 
 void run(const std::string& command, const Arguments& arguments) {
-  Client client(arguments.server);
+  Client client(arguments.server, {.send_long_recordings = !arguments.eval.explain});
   // Neither should have to fit on one device on its way.
   const bool downloads = command == "get" && !arguments.output.value_or("").starts_with('@');
   if (arguments.device && !downloads && !arguments.put.shard)
@@ -140,6 +172,8 @@ void run(const std::string& command, const Arguments& arguments) {
   } else if (command == "reduce") {
     operands.write(reduce(arguments.op, operands.read(arguments.a), arguments.reduction),
                    arguments.output);
+  } else if (command == "eval") {
+    run_eval(client, arguments.eval, arguments.output);
   } else if (command == "put") {
     client.put(name, operands.read(arguments.a), arguments.put);
   } else if (command == "get") {
@@ -165,11 +199,13 @@ void run(const std::string& command, const Arguments& arguments) {
 int main(int argc, char** argv) try {
   telemat::tune_process();
   std::ios::sync_with_stdio(false);
-  CLI::App app("Adds, multiplies and reduces matrices on a telemat server.", "telemat");
+  CLI::App app("Computes with matrices on a telemat server.", "telemat");
   telemat::cli::Arguments arguments;
   telemat::cli::describe_commands(app, arguments);
+  std::vector<const char*> words(argv, argv + argc);
+  arguments.eval.expression = telemat::cli::take_expression(app, words);
   try {
-    app.parse(argc, argv);
+    app.parse(argc, words.data());
   } catch (const CLI::ParseError& stop) {
     return app.exit(stop) == 0 ? 0 : 2;
   }
@@ -178,6 +214,9 @@ int main(int argc, char** argv) try {
 } catch (const std::bad_alloc&) {
   std::cerr << "telemat: this machine has too little memory for the tensor\n";
   return 1;
+} catch (const telemat::cli::UsageError& failure) {
+  std::cerr << "telemat: " << failure.what() << '\n';
+  return 2;
 } catch (const std::exception& failure) {
   std::cerr << "telemat: " << failure.what() << '\n';
   return 1;
