@@ -26,6 +26,7 @@ class Row:
     unit: str
     scale: float
     gpus: str | None = None  # The --devices of a server of its own.
+    judged: str | None = None  # If set, the baseline's other cases are only printed beside it.
 
 
 ROWS = [
@@ -34,6 +35,10 @@ ROWS = [
     Row("matmul_resident", "matmul", "torch.matmul", "TFLOP/s", 1e12),
     Row("upload", "transfer", "raw_tcp", "GB/s", 1e9),
     Row("sharded_matmul", "sharded", "unsharded", "TFLOP/s", 1e12, "cuda:0,0,0,0"),
+    Row("fused_chain", "fused_chain", "torch.fused_chain", "TB/s", 1e12, judged="eager"),
+    Row("add_transposed", "add_transposed", "torch.copy", "TB/s", 1e12),
+    Row("topk", "topk", "torch.topk", "TB/s", 1e12, judged="random rows"),
+    Row("kmeans_step", "kmeans_step", "torch.kmeans_step", "steps/s", 1, judged="2*x@c.T"),
 ]
 
 
@@ -93,19 +98,24 @@ def measure_row(programs: Path, address: str, row: Row, on_gpu: bool) -> tuple[R
             return torch
         else:
             baselines = getattr(torch, baseline)()
+            torch.release_memory()
         return measure(programs, address, row.benchmark), baselines
 
 
 def judge(row: Row, ours: Rates, baselines: Rates, verbose: bool) -> dict[str, float]:
+    if row.judged:
+        ours = {name: ours.get(name, ours[row.judged]) for name in baselines}
     cases = {
         name: (rate / row.scale, baselines.get(name, max(baselines.values())) / row.scale)
         for name, rate in ours.items()
     }
-    worst = min(cases, key=lambda name: cases[name][0] / cases[name][1])
-    for label, name in [(row.id, worst), *(("", name) for name in cases if verbose)]:
+    worst = row.judged or min(cases, key=lambda name: cases[name][0] / cases[name][1])
+    beside = [name for name in cases if (name != worst if row.judged else verbose)]
+    for label, name in [(row.id, worst), *(("", name) for name in beside)]:
         rate, baseline = cases[name]
+        case = f"{name} (not judged)" if row.judged and not label else name
         print(
-            f"{label:16}{rate:9.3f}{baseline:10.3f} {row.unit:8}{rate / baseline:6.3f}  {name}",
+            f"{label:16}{rate:9.3f}{baseline:10.3f} {row.unit:8}{rate / baseline:6.3f}  {case}",
             flush=True,
         )
     rate, baseline = cases[worst]

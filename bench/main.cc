@@ -15,6 +15,13 @@ int main(int argc, char** argv) try {
       {"sharded", run_sharded},
       {"unsharded", run_unsharded},
       {"transfer", run_transfer},
+      {"fused_chain", run_fused_chain},
+      {"add_transposed", run_add_transposed},
+      {"topk", run_topk},
+      {"kmeans_step", run_kmeans_step},
+      {"round_trip", run_round_trip},
+      {"sweep", run_sweep},
+      {"search", run_search},
       {"raw_tcp", [](Bench&) { run_raw_tcp(); }},
   };
   std::string name;

@@ -74,6 +74,13 @@ inline void report(const std::string& name, double work, double seconds) {
   std::printf("%s\t%.6e\n", name.c_str(), work / seconds);
 }
 
+/// Says on standard error where a call's wall time went, by the server's account of the last job.
+inline void profile(const Bench& bench, const std::string& name, double wall) {
+  std::fprintf(stderr, "  %s: median wall %.3f ms; last job queue %.3f ms, compute %.3f ms\n",
+               name.c_str(), wall * 1e3, bench.last_job.queue_seconds * 1e3,
+               bench.last_job.compute_seconds * 1e3);
+}
+
 inline void require(bool right, const std::string& name) {
   if (!right) throw std::runtime_error("wrong answer in " + name);
 }
@@ -84,7 +91,16 @@ void run_matmul(Bench& bench);
 void run_sharded(Bench& bench);
 void run_unsharded(Bench& bench);
 void run_transfer(Bench& bench);
+void run_fused_chain(Bench& bench);
+void run_add_transposed(Bench& bench);
+void run_topk(Bench& bench);
+void run_kmeans_step(Bench& bench);
+void run_round_trip(Bench& bench);
 void run_raw_tcp();
+
+// These are no rows of bench.py, and print for people.
+void run_sweep(Bench& bench);
+void run_search(Bench& bench);
 
 inline constexpr std::size_t kTransferBytes = std::size_t{1} << 30;
 

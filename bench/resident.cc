@@ -3,35 +3,11 @@
 #include <cmath>
 #include <functional>
 
+#include "bench/device_time.h"
 #include "bench/products.h"
 
 namespace telemat::bench {
 namespace {
-
-constexpr std::int64_t kSide = 16384;
-constexpr int kRepeats = 21;
-
-/// A job does the work on this many copies of the operands, so that the steps run back to back,
-/// as the baseline's do.
-constexpr int kCopies = 4;
-
-std::vector<Tensor> copies(Bench& bench, std::span<const float> values, const Shape& shape) {
-  std::vector<Tensor> tensors(kCopies);
-  std::ranges::generate(tensors, [&] { return bench.gpu.upload(values, shape); });
-  return tensors;
-}
-
-/// The median device time for one `make(copy)`. `result` is left with the last.
-template <class Make>
-double device_seconds(Bench& bench, Tensor& result, Make make) {
-  return median_of(kRepeats, [&] {
-    std::vector<Tensor> results(kCopies);
-    for (int copy = 0; copy < kCopies; ++copy) results[copy] = make(copy);
-    bench.gpu.wait(results);
-    result = results.back();
-    return bench.last_job.compute_seconds / kCopies;
-  });
-}
 
 /// One output of each reduction, in float64.
 struct Expected {
@@ -103,6 +79,7 @@ void run_products(Bench& bench, const std::string& name, std::int64_t side, doub
     });
   };
   const double seconds = settled_median(sample);
+  profile(bench, name, seconds);
   for (int i = 0; i < 10; ++i) {
     require(is_product(products[i].array(), hosts[i / 2], hosts[5 + i % 2], i, tolerance), name);
   }

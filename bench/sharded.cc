@@ -22,6 +22,7 @@ void run_product(Bench& bench, const Client& client, bool shard) {
             "the bytes moved for " + name);
     return wall;
   });
+  profile(bench, name, seconds);
   require(is_product(product.array(), a, b, 0, 1e-6), name);
   report(name, 2 * std::pow(kSide, 3), seconds);
 }
