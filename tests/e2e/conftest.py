@@ -15,11 +15,12 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 pytest.register_assert_rewrite(
-    "command_line", "placement", "reference", "refusals", "rpc_client", "waiting"
+    "command_line", "placement", "reference", "refusals", "rpc_client", "runner", "waiting"
 )
 
 from backends import BACKENDS  # noqa: E402
 from command_line import CommandLine  # noqa: E402
+from runner import Runner  # noqa: E402
 from server_process import ServerProcess  # noqa: E402
 from shared_servers import SharedServers  # noqa: E402
 from waiting import wait_for  # noqa: E402
@@ -75,6 +76,12 @@ def client(server):
 @pytest.fixture
 def lease(client):
     return client.open_lease(ttl={"seconds": 600})
+
+
+@pytest.fixture
+def runner(client):
+    """Runs formulas on the shared server: with sharded inputs, if it has several devices."""
+    return Runner(client)
 
 
 @pytest.fixture

@@ -36,10 +36,12 @@ def test_device_memory(client_with, device_count):
 
 def test_jobs_that_do_not_fit_together_take_turns(client_with, device_count):
     client = client_with(device_memory="128MiB")
-    nodes = [add_node(0, 1), reduce_node("sum", 2)]
+    # A product needs its operand in memory, where a reduction would fuse with the addition.
+    inputs = [*sides(2048, 3072, np.int64), np.ones(3072, np.int64)]
+    nodes = [add_node(0, 1), matmul_node(3, 2)]
 
     def check(_):
-        assert_same(client.evaluate(sides(2048, 3072, np.int64), nodes)[0], np.int64(2048 * 3072))
+        assert_same(client.evaluate(inputs, nodes)[0], np.full(2048, 3072))
 
     in_parallel(check, range(8 * device_count), threads=8 * device_count)
 

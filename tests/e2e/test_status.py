@@ -9,6 +9,7 @@ import pytest
 from programs import expecting, leased, operand
 from protocol import SERVICES
 from reference import REDUCTIONS
+from reference_elementwise import BINARY, UNARY
 from rpc_client import DEADLINE_SECONDS, header
 from tensors import MIB, type_of
 from waiting import wait_for
@@ -20,7 +21,11 @@ def test_the_server_describes_itself(client, backend):
     status = client.status()
     assert (status.ready, status.note) == (True, "")
     assert re.match(r"\d+\.\d+", status.version)
-    assert set(status.operations) >= {"add", "matmul", "transpose", *REDUCTIONS}
+    assert set(status.operations) == {
+        *(*UNARY, *BINARY, "where", "astype", *REDUCTIONS, "matmul", "topk", "segment_sum"),
+        *("transpose", "reshape", "slice", "broadcast_to", "concatenate"),
+        *("take", "take_along_axis", "full", "eye", "arange", "uniform", "normal"),
+    }
     assert {16 * MIB, 4096} <= set(status.limits.values())
     assert client.status().uptime_seconds >= status.uptime_seconds > 0
     assert status.devices

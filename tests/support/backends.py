@@ -37,6 +37,11 @@ BACKENDS = {
 ALL_GPUS = Backend("cuda", multi_gpu=True)
 
 
+def on_backends(**backends):
+    """A mark that gives `backend` just these choices."""
+    return pytest.mark.parametrize("backend", backends.values(), ids=list(backends), indirect=True)
+
+
 def on_several_devices(host_too=False, small=False):
     """A mark that gives `backend` four logical devices of each kind, and then real GPUs.
 

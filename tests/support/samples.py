@@ -4,6 +4,7 @@ import itertools
 import math
 import zlib
 
+import ml_dtypes
 import numpy as np
 from tensors import FLOATS
 
@@ -55,6 +56,30 @@ def random_array(rng, dtype, shape):
 def small_whole_numbers(rng, dtype, shape):
     """Values whose float sums are exact, so that one lost or repeated element shows."""
     return np.asarray(rng.integers(-3, 4, shape, np.int8)).astype(dtype)
+
+
+def special_values(dtype):
+    """The values of a type at which operations and conversions are most likely to go wrong."""
+    dtype = np.dtype(dtype)
+    if dtype == np.bool_:
+        return np.array([False, True])
+    if dtype not in FLOATS:
+        limits = np.iinfo(dtype)
+        edges = [0, 1, 2, 3, 7, 127, 128, 255, 256, 2049, 65519, 65520, 2**24 + 1, 2**31, 2**53 + 1]
+        edges += [2**60 + 2**36 + 1, limits.max - 1, limits.max, limits.max + 1]
+        signed = {sign * x for x in edges for sign in (1, -1)}
+        return np.array(sorted(x for x in signed if limits.min <= x <= limits.max), dtype)
+    limits = ml_dtypes.finfo(dtype)
+    edges = [0, limits.smallest_subnormal, limits.tiny, limits.eps / 2, 0.1, 0.5, 1, 1 + limits.eps]
+    edges += [1 + 2.0**-11 + 2.0**-30, 2, 2.5, 3, 127.5, 128, 255.5, 256, 2.0**15, 2.0**31, 2.0**63]
+    edges += [limits.max, np.inf]
+    with np.errstate(over="ignore"):
+        return np.array([s * float(x) for x in edges for s in (1, -1)] + [np.nan]).astype(dtype)
+
+
+def with_special_values(rng, array, share=0.1):
+    specials = rng.choice(special_values(array.dtype), array.shape)
+    return np.where(rng.random(array.shape) < share, specials, array)
 
 
 def factors(rng, dtype, a_shape, b_shape):
