@@ -37,6 +37,7 @@ inline constexpr Reason kBadValue{kInvalidArgument, "BAD_VALUE"};
 inline constexpr Reason kBadName{kInvalidArgument, "BAD_NAME"};
 inline constexpr Reason kBadDevice{kInvalidArgument, "BAD_DEVICE"};
 inline constexpr Reason kEmptyReduction{kInvalidArgument, "EMPTY_REDUCTION"};
+inline constexpr Reason kIndexOutOfRange{kInvalidArgument, "INDEX_OUT_OF_RANGE"};
 inline constexpr Reason kIdInUse{kInvalidArgument, "ID_IN_USE"};
 inline constexpr Reason kNameNotFound{kNotFound, "NAME_NOT_FOUND"};
 inline constexpr Reason kIdNotFound{kNotFound, "ID_NOT_FOUND"};

@@ -4,35 +4,34 @@
 #include <array>
 #include <numeric>
 
+#include "core/indexing.h"
+#include "core/sequences.h"
 #include "core/shape.h"
+#include "core/signature.h"
 
 namespace telemat {
 namespace {
 
 using Operands = std::span<const ValueType>;
+using telemat::result_of;
 
-StatusOr<TensorType> result_of(ElementwiseOp /*op*/, Operands operands) {
-  TensorType result{DType::kBool, {}};
+StatusOr<TensorType> result_of(ElementwiseOp op, Operands operands) {
+  Shape shape;
   for (const ValueType& operand : operands) {
-    if (operand.scalar) continue;
-    std::optional<Shape> shape = broadcast(result.shape, operand.tensor.shape);
-    if (!shape) {
-      return error(reason::kShapeMismatch, "the shapes of ", to_string(operands[0].tensor), " and ",
+    std::optional<Shape> wider = broadcast(shape, operand.tensor.shape);
+    if (!wider) {
+      const auto clashes = [&](const ValueType& other) {
+        return !broadcast(other.tensor.shape, operand.tensor.shape);
+      };
+      return error(reason::kShapeMismatch, "the shapes of ",
+                   to_string(std::ranges::find_if(operands, clashes)->tensor), " and ",
                    to_string(operand.tensor), " do not broadcast: from the last axis back, the ",
                    "lengths must be equal or 1");
     }
-    result = {promote(result.dtype, operand.tensor.dtype), *std::move(shape)};
+    shape = *std::move(wider);
   }
-  for (const ValueType& operand : operands) {
-    if (operand.scalar) result.dtype = promote(result.dtype, *operand.scalar);
-  }
-  for (const ValueType& operand : operands) {
-    std::array<std::byte, 8> element{};
-    if (operand.scalar) {
-      RETURN_IF_ERROR(write_element(*operand.scalar, result.dtype, element.data()));
-    }
-  }
-  return result;
+  ASSIGN_OR_RETURN(const Signature signature, signature_of(op, operands));
+  return TensorType{signature.result, std::move(shape)};
 }
 
 StatusOr<DType> product_dtype(const MatMulOptions& options, DType common) {
@@ -110,10 +109,28 @@ StatusOr<TensorType> result_of(const Transpose& transpose, Operands operands) {
   return result;
 }
 
+StatusOr<TensorType> result_of(const Cast& cast, Operands operands) {
+  return TensorType{cast.dtype, operands[0].tensor.shape};
+}
+
+StatusOr<TensorType> result_of(const TopK& top, Operands operands) {
+  TensorType result = operands[0].tensor;
+  ASSIGN_OR_RETURN(const std::size_t axis, resolve_axis(top.options.axis, result));
+  if (top.k < 0 || top.k > result.shape[axis]) {
+    return error(reason::kBadValue, "k is ", top.k, ", and along axis ", axis, " of ",
+                 to_string(result), " it must be from 0 to ", result.shape[axis]);
+  }
+  result.shape[axis] = top.k;
+  if (top.indices) result.dtype = DType::kInt64;
+  return result;
+}
+
 Status check_operand_count(const Operation& operation, std::size_t count) {
-  if (count == operand_count(operation)) return OkStatus();
-  return error(reason::kBadRequest, operation_name(operation), " takes ", operand_count(operation),
-               " operands, and was given ", count);
+  const std::size_t wanted = operand_count(operation);
+  const bool or_more = std::holds_alternative<Concatenate>(operation);
+  if (count == wanted || (or_more && count > wanted)) return OkStatus();
+  return error(reason::kBadRequest, operation_name(operation), " takes ", wanted,
+               or_more ? " or more" : "", " operands, and was given ", count);
 }
 
 StatusOr<TensorType> checked_result(const Operation& operation, Operands operands) {

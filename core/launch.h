@@ -18,18 +18,41 @@ inline constexpr std::size_t kMaxGroupNodes = 64;
 /// Elementwise operations that run in one pass over memory. The last node is the result, and
 /// every node rounds to its own dtype.
 struct Group {
-  enum class Kind : std::uint8_t { kLoad, kScalar, kCast, kApply };
+  /// Each says what a node's operands are.
+  enum class Kind : std::uint8_t {
+    kLoad,     ///< An input.
+    kScalar,   ///< A scalar.
+    kCast,     ///< An earlier node.
+    kApply,    ///< Earlier nodes, of the dtypes in the operation's Signature.
+    kUniform,  ///< Two earlier int64 nodes: the position and the seed, as in core/philox.h.
+    kNormal,   ///< The same.
+    kLookup,   ///< A table input, an earlier int64 node, and the first scalar of a Lookup.
+  };
   struct Node {
     Kind kind = Kind::kLoad;
     DType dtype = DType::kFloat32;
-    /// The input for kLoad, the scalar for kScalar, and earlier nodes otherwise.
     std::vector<std::size_t> operands{};
     ElementwiseOp op = ElementwiseOp::kAdd;
+    bool operator==(const Node&) const = default;
   };
   std::vector<Node> nodes;
   std::vector<std::uint64_t> scalars;  ///< Each holds one element in its low bytes.
 
   DType dtype() const { return nodes.back().dtype; }
+  /// For one element, roughly, in additions.
+  int cost() const;
+};
+
+/// Four scalars in a row. An index i, plus `length` if it is negative, picks the element that is
+/// (i - first) * stride beyond the table's layout. Outside [first, first + count) it gives zero.
+struct Lookup {
+  std::int64_t length, first, count, stride;
+};
+
+enum class Role : std::uint8_t {
+  kElements,
+  kPositions,  ///< It has no buffer: each int64 element is its own offset.
+  kTable,      ///< Only a kLookup node reads it.
 };
 
 /// A strided part of a buffer, over the launch's shape. The offset and strides count elements.
@@ -38,6 +61,8 @@ struct Layout {
   std::int64_t offset = 0;
   Shape strides{};
   std::int64_t words = 1;  ///< An element is this many values of `dtype`: more only for a state.
+  Role role = Role::kElements;
+  std::int64_t reach = 0;  ///< How many elements further an index or a label can lead.
 
   std::int64_t element_bytes() const { return words * static_cast<std::int64_t>(size_of(dtype)); }
 };
@@ -47,12 +72,12 @@ struct MapKernel {
   Group group;
 };
 
-/// Where the elements that one launch folds lie among all those of a reduction: in runs of
-/// neighbours, the first at `offset` and one every `period`.
+/// Where the elements that one launch folds lie among all those of a reduction: the ith is at
+/// offset + offset_of(i, lengths, strides).
 struct ReducePart {
   std::int64_t offset = 0;
-  std::int64_t run = 1;
-  std::int64_t period = 1;
+  Shape lengths{};
+  Shape strides{};
 };
 
 /// The int64 words in the state of a part of a reduction. Their meaning is the backend's.
@@ -76,18 +101,58 @@ struct CombineKernel {
   ReduceOp op = ReduceOp::kSum;
   DType element = DType::kFloat32;  ///< What the parts folded.
   double divisor = 1;               ///< All the elements of one output, less ddof.
+  bool finish = true;               ///< Otherwise each output is a state again.
 };
 
-/// Multiplies two inputs of one dtype. The shape is the batch axes, then m, n and k.
+/// One of the k entries in the state of a topk, which are in order from the best. Entries that
+/// too few elements leave over come last and have the index -1.
+struct Ranked {
+  std::uint64_t bits;  ///< The element, in the low bytes.
+  std::int64_t index;
+};
+
+/// NaN is greater than any number, the two zeros are equal, and a tie goes to the lower index.
+struct Ranking {
+  std::int64_t k = 1;
+  bool smallest = false;
+
+  std::int64_t words() const { return 2 * k; }
+};
+
+/// Ranks the group's result along the last axis. Each output is a state.
+struct TopKernel {
+  Group group;
+  Ranking ranking;
+  std::int64_t first_index = 0;  ///< Added to every index.
+};
+
+/// Merges the states of a topk's parts into one. The shape is the outputs, then the parts.
+struct MergeTopKernel {
+  DType element = DType::kFloat32;
+  Ranking ranking;
+};
+
+/// Sums the rows of input 0 by the integer labels in input 1, and skips a row whose label is out
+/// of range. The shape is the rows, then the columns. It writes all of a dense [segments, columns],
+/// as int64 for integers and bools, and for floats as their own dtype or float32.
+struct SegmentKernel {
+  std::int64_t segments = 1;
+};
+
+/// Multiplies two inputs of one dtype. The shape is the batch axes, then m, n and k. A third input,
+/// if any, is a bias of the output's dtype that is dense along n and constant along the other axes.
+/// The bias and the floor give the same result as `epilogue_of` does after the plain product.
 struct ProductKernel {
   Precision precision = Precision::kFull;
-  bool accumulate = false;  ///< Adds the product to what the output holds.
+  bool accumulate = false;               ///< Adds the product to what the output holds.
+  std::optional<std::uint64_t> floor{};  ///< The result is the maximum of itself and this element.
 };
 
-using Kernel = std::variant<MapKernel, ReduceKernel, CombineKernel, ProductKernel>;
+using Kernel = std::variant<MapKernel, ReduceKernel, CombineKernel, ProductKernel, TopKernel,
+                            MergeTopKernel, SegmentKernel>;
 
 /// A kernel over an index space with no empty axis. A stride is 0 along an axis that its tensor
-/// lacks. The output of a map or a reduction is dense; a product's has dense rows.
+/// lacks. A map's output has any strides, a product's has dense rows, and the others' are dense.
 struct Launch {
   Kernel kernel;
   Shape shape;
@@ -95,9 +160,23 @@ struct Launch {
   Layout output;
 };
 
+/// Null if the kernel has none.
+const Group* group_of(const Kernel& kernel);
+
+/// The input that a kernel should walk in order: the first of those with the most distinct bytes.
+/// Null if none has a buffer.
+const Layout* leading_input(const Launch& launch);
+
+/// How many bytes of a buffer `layout` touches over `shape`.
+double distinct_bytes(const Layout& layout, const Shape& shape);
+
+/// A map that applies a product's bias and floor to its output in place, if it has either. Its
+/// inputs are that output and then any bias.
+std::optional<Launch> epilogue_of(const Launch& product);
+
 /// The buffers of a launch, each aligned to kBufferAlignment. The layouts' offsets are not in them.
 struct LaunchBuffers {
-  std::span<const std::byte* const> inputs;
+  std::span<const std::byte* const> inputs;  ///< Null for Role::kPositions.
   std::byte* output = nullptr;
   std::byte* scratch = nullptr;
 };

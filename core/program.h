@@ -12,6 +12,7 @@
 
 #include "core/operations.h"
 #include "core/promotion.h"
+#include "telemat/explanation.h"
 #include "telemat/types.h"
 
 namespace telemat {
@@ -68,6 +69,7 @@ struct Program {
   std::vector<Node> nodes;
   std::vector<Output> outputs;
   std::optional<std::uint32_t> device{};  ///< Where all of it must run.
+  bool explain = false;                   ///< It is planned and described, and not run.
 };
 
 /// Where a client wants an upload. With neither set, the server chooses.
@@ -86,6 +88,7 @@ struct JobResult {
   };
   std::vector<Item> items;  ///< One for each output.
   JobReport report;
+  std::optional<Explanation> explanation{};
 };
 
 struct ByteRange {

@@ -12,6 +12,13 @@ namespace telemat {
 /// Whose request it is. Names, leases and fair shares are all per tenant.
 using Tenant = std::string;
 
+/// Who sent a job. Compilations take turns among tenants, and within one among its connections.
+struct Sender {
+  Tenant tenant{};
+  std::string connection{};
+  auto operator<=>(const Sender&) const = default;
+};
+
 /// Called exactly once with the outcome.
 template <class T>
 using Completion = std::function<void(StatusOr<T>)>;

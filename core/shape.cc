@@ -68,4 +68,9 @@ StatusOr<Axes> resolve_axes(const Axes& axes, const TensorType& type) {
   return resolved;
 }
 
+StatusOr<std::size_t> resolve_axis(int axis, const TensorType& type) {
+  ASSIGN_OR_RETURN(const Axes axes, resolve_axes({axis}, type));
+  return static_cast<std::size_t>(axes[0]);
+}
+
 }  // namespace telemat

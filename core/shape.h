@@ -31,5 +31,6 @@ std::optional<Shape> broadcast(const Shape& a, const Shape& b);
 
 /// `axes` of a tensor of `type`, each from 0 to its rank; refuses repeats.
 StatusOr<Axes> resolve_axes(const Axes& axes, const TensorType& type);
+StatusOr<std::size_t> resolve_axis(int axis, const TensorType& type);
 
 }  // namespace telemat

@@ -11,7 +11,7 @@
   X(clock_mhz) X(memory_clock_mhz) X(memory_bus_bits) X(memory_total_bytes) X(l2_cache_bytes) \
   X(copy_engines) X(driver_version) X(driver_cuda_version) X(runtime_version) \
   X(memory_limit_bytes) X(memory_used_bytes) X(replica_bytes) X(pinned_used_bytes) X(queued_jobs) \
-  X(running_jobs) X(queued_steps) X(queued_copies) X(finished_jobs)
+  X(running_jobs) X(queued_steps) X(queued_copies) X(finished_jobs) X(built_kernels)
 
 #define TELEMAT_LINK_FIELDS(X) X(source) X(destination) X(direct) X(note) X(moved_bytes)
 

@@ -1,5 +1,6 @@
 telemat_library(cpu_kernels
-  SOURCES cpu/combine.cc cpu/elements.cc cpu/interpreter.cc cpu/kernels.cc cpu/product.cc cpu/reduce.cc
+  SOURCES cpu/combine.cc cpu/elements.cc cpu/elementwise.cc cpu/interpreter.cc cpu/kernels.cc
+          cpu/map.cc cpu/product.cc cpu/reduce.cc cpu/segment.cc cpu/top.cc
   PUBLIC telemat::core
   PRIVATE PkgConfig::OpenBLAS)
 if(NOT TELEMAT_SANITIZE)
@@ -7,8 +8,10 @@ if(NOT TELEMAT_SANITIZE)
 endif()
 
 if(TELEMAT_HAS_CUDA)
-  set(embedded arguments elements memory map reducers parts reduce combine product)
+  set(embedded arguments elements memory operations map map_tiles reducers parts reduce combine
+               product top_arguments top top_merge segment_arguments segments)
   list(TRANSFORM embedded REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/cuda/device/\\0.cuh")
+  list(APPEND embedded ${PROJECT_SOURCE_DIR}/core/philox.h)
   foreach(name cuda_fp16.h cuda_fp16.hpp cuda_bf16.h cuda_bf16.hpp)
     list(APPEND embedded ${CUDA_INCLUDE_DIR}/${name})
   endforeach()
@@ -20,8 +23,8 @@ if(TELEMAT_HAS_CUDA)
     VERBATIM)
   telemat_library(cuda_kernels
     SOURCES cuda/blas.cc cuda/compiler.cc cuda/dispatch_map.cc cuda/dispatch_product.cc
-            cuda/dispatch_reduce.cc cuda/errors.cc cuda/group_arguments.cc cuda/module.cc
-            cuda/source.cc embedded_headers.cc
+            cuda/dispatch_reduce.cc cuda/dispatch_segments.cc cuda/dispatch_top.cc cuda/errors.cc
+            cuda/group_arguments.cc cuda/module.cc cuda/source.cc embedded_headers.cc
     PUBLIC telemat::core cuda::cudart cuda::cublasLt
     PRIVATE cuda::nvrtc)
 endif()

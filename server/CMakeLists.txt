@@ -1,7 +1,10 @@
 telemat_library(plan
-  SOURCES plan/builder.cc plan/division.cc plan/elementwise.cc plan/estimate.cc plan/lowering.cc
-          plan/movement.cc plan/outputs.cc plan/partials.cc plan/planner.cc plan/product.cc
-          plan/reduction.cc plan/spread.cc plan/tiler.cc plan/view.cc
+  SOURCES plan/builder.cc plan/concatenate.cc plan/division.cc plan/elementwise.cc plan/epilogue.cc
+          plan/estimate.cc plan/explain.cc plan/feed.cc plan/fold.cc plan/formula.cc plan/gather.cc
+          plan/generators.cc plan/graph.cc plan/lowering.cc plan/movement.cc plan/nodes.cc
+          plan/outputs.cc plan/partials.cc plan/planner.cc plan/product.cc plan/reduction.cc
+          plan/reshaping.cc plan/segments.cc plan/spread.cc plan/tiler.cc plan/values.cc
+          plan/view.cc
   PUBLIC telemat::core)
 
 telemat_library(store SOURCES store/leases.cc store/names.cc PUBLIC telemat::core)
@@ -28,7 +31,8 @@ endif()
 
 telemat_library(scheduler
   SOURCES scheduler/allocator.cc scheduler/dispatch.cc scheduler/fleet.cc scheduler/gates.cc
-          scheduler/job.cc scheduler/job_memory.cc scheduler/job_queue.cc scheduler/links.cc
+          scheduler/job.cc scheduler/job_answer.cc scheduler/job_memory.cc scheduler/job_queue.cc
+          scheduler/links.cc
           scheduler/placement.cc scheduler/range_set.cc scheduler/replicas.cc
           scheduler/scheduler.cc scheduler/staging.cc scheduler/transfers.cc scheduler/value.cc
   PUBLIC telemat::plan telemat::device)

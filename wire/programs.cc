@@ -5,14 +5,11 @@
 
 #include <algorithm>
 
+#include "wire/operations.h"
 #include "wire/tensors.h"
 
 namespace telemat::wire {
 namespace {
-
-static_assert(static_cast<int>(ElementwiseOp::kAdd) == v1::ELEMENTWISE_OP_ADD &&
-              static_cast<int>(ReduceOp::kAny) == v1::REDUCE_OP_ANY &&
-              static_cast<int>(Precision::kTf32) == v1::PRECISION_TF32);
 
 void encode_input(const Input& input, v1::Operand& out) {
   const auto scalar = Overloaded{[&](bool x) { out.mutable_scalar()->set_bool_value(x); },
@@ -22,30 +19,6 @@ void encode_input(const Input& input, v1::Operand& out) {
                         [&](const TensorRef& ref) { encode(ref, *out.mutable_ref()); },
                         [&](const Scalar& number) { std::visit(scalar, number); }},
              input);
-}
-
-void encode_operation(ElementwiseOp op, v1::Node& out) {
-  out.set_elementwise(static_cast<v1::ElementwiseOp>(op));
-}
-
-void encode_operation(const MatMulOptions& options, v1::Node& out) {
-  v1::MatMulOptions& matmul = *out.mutable_matmul();
-  matmul.set_transpose_a(options.transpose_a);
-  matmul.set_transpose_b(options.transpose_b);
-  if (options.out_dtype) matmul.set_out_dtype(static_cast<v1::Dtype>(*options.out_dtype));
-  matmul.set_precision(static_cast<v1::Precision>(options.precision));
-}
-
-void encode_operation(const Reduction& reduction, v1::Node& out) {
-  out.mutable_reduce()->set_op(static_cast<v1::ReduceOp>(reduction.op));
-  v1::ReduceOptions& options = *out.mutable_reduce()->mutable_options();
-  options.mutable_axes()->Add(reduction.options.axes.begin(), reduction.options.axes.end());
-  options.set_keepdims(reduction.options.keepdims);
-  options.set_ddof(reduction.options.ddof);
-}
-
-void encode_operation(const Transpose& transpose, v1::Node& out) {
-  out.mutable_transpose()->mutable_axes()->Add(transpose.axes.begin(), transpose.axes.end());
 }
 
 void encode_destination(const Destination& destination, v1::Destination& out) {
@@ -70,33 +43,6 @@ StatusOr<Input> decode_input(const v1::Operand& operand, const std::shared_ptr<c
   return error(reason::kBadRequest, "an operand is missing: give its data, a ref or a scalar");
 }
 
-StatusOr<Operation> decode_operation(const v1::Node& node) {
-  if (node.elementwise() != v1::ELEMENTWISE_OP_UNSPECIFIED) {
-    return Operation(static_cast<ElementwiseOp>(node.elementwise()));
-  }
-  if (node.has_matmul()) {
-    const v1::MatMulOptions& matmul = node.matmul();
-    MatMulOptions options{matmul.transpose_a(), matmul.transpose_b()};
-    if (matmul.out_dtype() != v1::DTYPE_UNSPECIFIED) {
-      ASSIGN_OR_RETURN(options.out_dtype, decode_dtype(matmul.out_dtype()));
-    }
-    if (matmul.precision() != v1::PRECISION_UNSPECIFIED) {
-      options.precision = static_cast<Precision>(matmul.precision());
-    }
-    return Operation(options);
-  }
-  if (node.reduce().op() != v1::REDUCE_OP_UNSPECIFIED) {
-    const v1::ReduceOptions& options = node.reduce().options();
-    return Operation(Reduction{
-        static_cast<ReduceOp>(node.reduce().op()),
-        {{options.axes().begin(), options.axes().end()}, options.keepdims(), options.ddof()}});
-  }
-  if (node.has_transpose()) {
-    return Operation(Transpose{{node.transpose().axes().begin(), node.transpose().axes().end()}});
-  }
-  return error(reason::kBadRequest, "the operation is not specified");
-}
-
 Destination decode_destination(const v1::Destination& destination, bool numbers_by_default) {
   if (destination.has_leased()) return decode(destination.leased());
   if (destination.has_named()) {
@@ -116,8 +62,7 @@ void encode(const Program& program, v1::Program& out) {
   for (const Node& node : program.nodes) {
     v1::Node& message = *out.add_nodes();
     for (const std::size_t operand : node.operands) message.add_operands(operand);
-    std::visit([&](const auto& operation) { encode_operation(operation, message); },
-               node.operation);
+    encode(node.operation, message);
   }
   for (const Output& output : program.outputs) {
     v1::Output& message = *out.add_outputs();
@@ -138,6 +83,29 @@ void encode(const JobReport& report, v1::JobReport& out) {
   out.set_peer_bytes(report.peer_bytes);
 }
 
+void encode(const Explanation& explanation, v1::Explanation& out) {
+  out.set_device(explanation.device);
+  out.set_unlisted_launches(explanation.unlisted_launches);
+  out.set_peer_bytes(explanation.peer_bytes);
+  for (const PlannedKernel& kernel : explanation.kernels) {
+    v1::PlannedKernel& to = *out.add_kernels();
+    to.set_device(kernel.device);
+    to.set_method(kernel.method);
+    for (const std::string& name : kernel.operations) to.add_operations(name);
+    encode(kernel.space, *to.mutable_space());
+    to.set_launches(kernel.launches);
+    to.set_estimated_seconds(kernel.estimated_seconds);
+  }
+  for (const PlannedDevice& device : explanation.devices) {
+    v1::PlannedDevice& to = *out.add_devices();
+    to.set_device(device.device);
+    to.set_peak_bytes(device.peak_bytes);
+    to.set_kept_bytes(device.kept_bytes);
+    to.set_room_bytes(device.room_bytes);
+    to.set_estimated_seconds(device.estimated_seconds);
+  }
+}
+
 StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const void>& owner) {
   Program result;
   for (const v1::Operand& operand : program.inputs()) {
@@ -145,7 +113,7 @@ StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const
     result.inputs.push_back(std::move(input));
   }
   for (const v1::Node& node : program.nodes()) {
-    ASSIGN_OR_RETURN(Operation operation, decode_operation(node));
+    ASSIGN_OR_RETURN(Operation operation, decode(node));
     result.nodes.push_back(
         {std::move(operation), {node.operands().begin(), node.operands().end()}});
   }
@@ -174,6 +142,28 @@ JobReport decode(const v1::JobReport& report) {
           {report.methods().begin(), report.methods().end()},
           {report.devices().begin(), report.devices().end()},
           report.peer_bytes()};
+}
+
+Explanation decode(const v1::Explanation& explanation) {
+  Explanation result{.device = explanation.device(),
+                     .unlisted_launches = explanation.unlisted_launches(),
+                     .peer_bytes = explanation.peer_bytes()};
+  for (const v1::PlannedKernel& kernel : explanation.kernels()) {
+    // A space is no tensor, so it may be beyond a tensor's limits.
+    const v1::TensorType& space = kernel.space();
+    result.kernels.push_back(
+        {kernel.device(),
+         kernel.method(),
+         {kernel.operations().begin(), kernel.operations().end()},
+         {static_cast<DType>(space.dtype()), {space.shape().begin(), space.shape().end()}},
+         kernel.launches(),
+         kernel.estimated_seconds()});
+  }
+  for (const v1::PlannedDevice& device : explanation.devices()) {
+    result.devices.push_back({device.device(), device.peak_bytes(), device.kept_bytes(),
+                              device.room_bytes(), device.estimated_seconds()});
+  }
+  return result;
 }
 
 Status check_known(const google::protobuf::Message& message) {

@@ -68,8 +68,13 @@ class Combiner {
           row[i] = merge(row[i], load<State>(first + i, part));
         }
       }
-      finish(std::span<const State>(row.data(), width), kernel_.op, kernel_.divisor, out.dtype,
-             buffers_.output + (out.offset + first) * out.element_bytes());
+      const std::span<const State> states(row.data(), width);
+      std::byte* to = buffers_.output + (out.offset + first) * out.element_bytes();
+      if (kernel_.finish) {
+        finish(states, kernel_.op, kernel_.divisor, out.dtype, to);
+      } else {
+        std::memcpy(to, states.data(), states.size_bytes());
+      }
     }
   }
 

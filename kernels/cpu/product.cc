@@ -3,10 +3,13 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "core/shape.h"
 #include "kernels/cpu/elements.h"
+#include "kernels/cpu/interpreter.h"
+#include "kernels/cpu/map.h"
 
 namespace telemat::cpu {
 namespace {
@@ -81,7 +84,7 @@ void multiply_packed(const Launch& launch, const Product& p, Matrices at, std::b
                        std::int64_t columns, T* to) {
     for (std::int64_t i = 0; i < rows; ++i) {
       const std::int64_t offset = (row + i) * layout.row_stride + column * layout.column_stride;
-      convert(dtype, from + offset * size_of(dtype), layout.column_stride, dtype_of<T>,
+      convert(dtype, element_at(from, dtype, offset), layout.column_stride, dtype_of<T>,
               reinterpret_cast<std::byte*>(to + i * columns), columns);
     }
   };
@@ -108,7 +111,7 @@ void multiply_packed(const Launch& launch, const Product& p, Matrices at, std::b
       }
       for (std::int64_t i = 0; i < m; ++i) {
         convert(dtype_of<T>, reinterpret_cast<const std::byte*>(c + i * n), 1, out,
-                at.c + ((row + i) * p.c.row_stride + column) * size_of(out), n);
+                element_at(at.c, out, (row + i) * p.c.row_stride + column), n);
       }
     }
   }
@@ -120,7 +123,7 @@ void multiply(const Launch& launch, const Product& p, Matrices at, std::byte* sc
     if (const auto layouts = in_place(launch, p)) {
       return gemm<T>(p.m, p.n, p.k, reinterpret_cast<const T*>(at.a), layouts->first,
                      reinterpret_cast<const T*>(at.b), layouts->second, accumulates(launch) ? 1 : 0,
-                     reinterpret_cast<T*>(at.c), p.c.row_stride);
+                     reinterpret_cast<T*>(at.c), p.m == 1 ? p.n : p.c.row_stride);
     }
   }
   multiply_packed<T>(launch, p, at, scratch);
@@ -135,11 +138,13 @@ bool uses_blas(const Launch& launch) {
 
 std::size_t product_scratch_bytes(const Launch& launch) {
   const Product p(launch);
-  if (in_place(launch, p)) return 0;
+  const std::optional<Launch> epilogue = epilogue_of(launch);
+  const std::size_t after = epilogue ? Interpreter::scratch_bytes(*group_of(epilogue->kernel)) : 0;
+  if (in_place(launch, p)) return after;
   const std::int64_t m = std::min(p.m, kTile);
   const std::int64_t n = std::min(p.n, kTile);
   const std::int64_t k = std::min(p.k, kTile);
-  return (m * k + k * n + m * n) * sizeof(double);
+  return std::max<std::size_t>((m * k + k * n + m * n) * sizeof(double), after);
 }
 
 void run_product(const Launch& launch, const LaunchBuffers& buffers) {
@@ -157,6 +162,11 @@ void run_product(const Launch& launch, const LaunchBuffers& buffers) {
              buffers.inputs[1] + start(launch.inputs[1], p.b),
              buffers.output + start(launch.output, p.c)},
             buffers.scratch);
+  }
+  if (const std::optional<Launch> epilogue = epilogue_of(launch)) {
+    const std::array<const std::byte*, 2> inputs{buffers.output, buffers.inputs.back()};
+    run_map(*epilogue, std::get<MapKernel>(epilogue->kernel),
+            {inputs, buffers.output, buffers.scratch});
   }
 }
 

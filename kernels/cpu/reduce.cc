@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
-#include <numeric>
 
 #include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/states.h"
@@ -21,10 +21,9 @@ class Folder {
   Folder(const Launch& launch, const ReduceKernel& kernel, const LaunchBuffers& buffers)
       : kept_{0, kernel.kept_axes},
         reduced_{kernel.kept_axes, launch.shape.size()},
-        outputs_(count(launch, kept_)),
-        length_(count(launch, reduced_)),
-        across_(outputs_ >= 8 && (length_ < 32 || launch.inputs[0].strides[kept_.last - 1] <
-                                                      launch.inputs[0].strides[reduced_.last - 1])),
+        outputs_(kept_.count(launch.shape)),
+        length_(reduced_.count(launch.shape)),
+        across_(outputs_ >= 8 && (length_ < 32 || outputs_are_closer(launch, kept_))),
         interpreter_(launch, kernel.group, buffers, across_ ? kept_ : reduced_) {}
 
   std::int64_t outputs() const { return outputs_; }
@@ -51,9 +50,11 @@ class Folder {
   }
 
  private:
-  static std::int64_t count(const Launch& launch, AxisRange axes) {
-    const auto shape = axes.of(launch.shape);
-    return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>{});
+  /// Whether neighbouring outputs read elements that lie closer than those of one output do.
+  static bool outputs_are_closer(const Launch& launch, AxisRange kept) {
+    const Layout* input = leading_input(launch);
+    return input != nullptr &&
+           std::abs(input->strides[kept.last - 1]) < std::abs(input->strides.back());
   }
 
   template <class T>
@@ -173,7 +174,7 @@ template <class State>
 void write_parts(std::span<const State> states, const ReducePart& part, std::byte* out) {
   for (State state : states) {
     if constexpr (requires { state.index; }) {
-      state.index = state.index / part.run * part.period + part.offset + state.index % part.run;
+      state.index = part.offset + offset_of(state.index, part.lengths, part.strides);
     }
     std::memcpy(out, &state, sizeof state);
     out += sizeof state;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::int64_t kLongestBatch = 65535;
 constexpr std::int64_t kLargestSize = std::numeric_limits<int>::max();
+constexpr std::int64_t kBiasAlignment = 16;
 
 /// 128 * 128 * k stays within int32 up to here. Beyond it, the library may saturate.
 constexpr std::int64_t kLongestInt8Sum = 131071;
@@ -52,6 +53,8 @@ cublasComputeType_t compute_type(const Launch& launch) {
 std::optional<std::size_t> library_axis(const Product& p) {
   std::optional<std::size_t> best;
   for (std::size_t axis = 0; axis < p.batch.size(); ++axis) {
+    // The library documents no meaning for a negative stride.
+    if (std::min(p.a.batch_strides[axis], p.b.batch_strides[axis]) < 0) continue;
     if (p.batch[axis] <= kLongestBatch && p.batch[axis] > (best ? p.batch[*best] : 1)) best = axis;
   }
   return best;
@@ -83,6 +86,33 @@ bool is_sound(const cublasLtMatmulAlgo_t& algorithm, const Launch& launch, const
   return id != 66 || (!too_wide && (splits <= 1 || p.k % splits == 0));
 }
 
+/// Whether the library's bias would give the bits of a separate addition. It adds before it rounds
+/// to a 16-bit output, and it promises no order between the bias and what the output holds.
+bool bias_suits_blas(const Launch& launch) {
+  const DType dtype = launch.output.dtype;
+  return launch.inputs.size() > 2 && (dtype == DType::kFloat32 || dtype == DType::kFloat64) &&
+         offset_bytes(launch.inputs[2]) % kBiasAlignment == 0 &&
+         !std::get<ProductKernel>(launch.kernel).accumulate;
+}
+
+/// Joins the axes that an in-place map, whose output is its first input, can walk as one.
+void join_axes(Launch& map) {
+  for (std::size_t axis = map.shape.size() - 1; axis > 0; --axis) {
+    const std::int64_t length = map.shape[axis];
+    const auto continues = [&](const Layout& input) {
+      return input.strides[axis - 1] == input.strides[axis] * length;
+    };
+    if (length > 1 && map.shape[axis - 1] > 1 && !std::ranges::all_of(map.inputs, continues)) {
+      continue;
+    }
+    const auto gone = static_cast<std::ptrdiff_t>(length == 1 ? axis : axis - 1);
+    map.shape[axis - 1] = map.shape[axis] = map.shape[axis - 1] * length;
+    map.shape.erase(map.shape.begin() + gone);
+    for (Layout& input : map.inputs) input.strides.erase(input.strides.begin() + gone);
+  }
+  map.output = map.inputs[0];
+}
+
 }  // namespace
 
 Status check(cublasStatus_t result, const char* doing) {
@@ -112,6 +142,7 @@ std::string blas_key(const Launch& launch) {
                     offset_bytes(*layout) % kBufferAlignment, ",",
                     absl::StrJoin(layout->strides, ","));
   }
+  if (bias_suits_blas(launch)) key += ":bias";
   return key;
 }
 
@@ -152,6 +183,22 @@ Status BlasProduct::describe(const Launch& launch) {
   return matrix(c_, launch.output.dtype, p.c, p.m, p.n, {false, p.c.row_stride});
 }
 
+/// The algorithm stays that of the plain product, so that the sums do too.
+Status BlasProduct::try_to_add_bias(cublasLtHandle_t handle) {
+  const auto set = [&](cublasLtEpilogue_t epilogue) {
+    return check(cublasLtMatmulDescSetAttribute(operation_, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                                                &epilogue, sizeof epilogue),
+                 "describing a bias");
+  };
+  RETURN_IF_ERROR(set(CUBLASLT_EPILOGUE_BIAS));
+  cublasLtMatmulHeuristicResult_t verdict{};
+  adds_bias_ = cublasLtMatmulAlgoCheck(handle, operation_, b_, a_, c_, c_, &algorithm_, &verdict) ==
+                   CUBLAS_STATUS_SUCCESS &&
+               verdict.state == CUBLAS_STATUS_SUCCESS &&
+               verdict.workspaceSize <= kBlasWorkspaceBytes;
+  return adds_bias_ ? OkStatus() : set(CUBLASLT_EPILOGUE_DEFAULT);
+}
+
 StatusOr<std::shared_ptr<const BlasProduct>> BlasProduct::choose(cublasLtHandle_t handle,
                                                                  const Launch& launch) {
   const char* doing = "choosing an algorithm";
@@ -188,6 +235,7 @@ StatusOr<std::shared_ptr<const BlasProduct>> BlasProduct::choose(cublasLtHandle_
     for (const auto& candidate : std::span{candidates}.first(count)) {
       if (candidate.state == CUBLAS_STATUS_SUCCESS && is_sound(candidate.algo, launch, p)) {
         product->algorithm_ = candidate.algo;
+        if (bias_suits_blas(launch)) RETURN_IF_ERROR(product->try_to_add_bias(handle));
         return {std::move(product)};
       }
     }
@@ -202,6 +250,15 @@ BlasProduct::~BlasProduct() {
   if (operation_ != nullptr) cublasLtMatmulDescDestroy(operation_);
 }
 
+std::optional<Launch> BlasProduct::remainder(const Launch& launch) const {
+  // The floor is always left over, because the library's ReLU does not promise to keep NaN.
+  Launch rest = launch;
+  if (adds_bias_) rest.inputs.pop_back();
+  std::optional<Launch> map = epilogue_of(rest);
+  if (map) join_axes(*map);
+  return map;
+}
+
 Status BlasProduct::launch(cublasLtHandle_t handle, const Launch& launch,
                            const LaunchBuffers& buffers, std::byte* workspace,
                            cudaStream_t stream) const {
@@ -213,6 +270,13 @@ Status BlasProduct::launch(cublasLtHandle_t handle, const Launch& launch,
   RETURN_IF_ERROR(write_element(true, scale_dtype(launch.inputs[0].dtype), one.data()));
   const void* beta = &zero;
   if (std::get<ProductKernel>(launch.kernel).accumulate) beta = one.data();
+  if (adds_bias_) {
+    const void* bias = buffers.inputs[2] + offset_bytes(launch.inputs[2]);
+    RETURN_IF_ERROR(
+        check(cublasLtMatmulDescSetAttribute(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                             static_cast<const void*>(&bias), sizeof bias),
+              "describing a bias"));
+  }
   for (std::int64_t index = 0; index < element_count(looped); ++index) {
     const auto start = [&](const Layout& layout, const MatrixLayout& matrix) {
       return batch_offset_bytes(layout, matrix, looped, index);

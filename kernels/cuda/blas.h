@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/error.h"
@@ -22,7 +23,8 @@ bool suits_blas(const Launch& launch);
 /// Equal for launches that can share a BlasProduct.
 std::string blas_key(const Launch& launch);
 
-/// A product's descriptors and the algorithm chosen for it. Immutable.
+/// A product's descriptors and the algorithm chosen for it. One thread at a time may launch it,
+/// because the bias's address is part of a descriptor.
 class BlasProduct {
  public:
   /// Takes the heuristic's first candidate that is known to be right, without timing any. Null if
@@ -35,18 +37,24 @@ class BlasProduct {
   BlasProduct& operator=(const BlasProduct&) = delete;
   ~BlasProduct();
 
+  /// The in-place map that must follow `launch`, for whatever of the bias and the floor the library
+  /// does not apply. Its inputs are as for `epilogue_of`.
+  std::optional<Launch> remainder(const Launch& launch) const;
+
   /// `workspace` has kBlasWorkspaceBytes and belongs to `stream`.
   Status launch(cublasLtHandle_t handle, const Launch& launch, const LaunchBuffers& buffers,
                 std::byte* workspace, cudaStream_t stream) const;
 
  private:
   Status describe(const Launch& launch);
+  Status try_to_add_bias(cublasLtHandle_t handle);
 
   cublasLtMatmulDesc_t operation_ = nullptr;
   cublasLtMatrixLayout_t a_ = nullptr;
   cublasLtMatrixLayout_t b_ = nullptr;
   cublasLtMatrixLayout_t c_ = nullptr;
   cublasLtMatmulAlgo_t algorithm_{};
+  bool adds_bias_ = false;
 };
 
 }  // namespace telemat::cuda

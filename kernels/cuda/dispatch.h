@@ -23,6 +23,15 @@ std::size_t reduce_scratch_bytes(const Launch& launch, int multiprocessors);
 Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
 Status launch_combine(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
 
+std::size_t top_scratch_bytes(const Launch& launch, int multiprocessors);
+Status launch_top(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
+
+std::size_t merge_top_scratch_bytes(const Launch& launch, int multiprocessors);
+Status launch_merge_top(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
+
+std::size_t segment_scratch_bytes(const Launch& launch, int multiprocessors);
+Status launch_segments(const Target& target, const Launch& launch, const LaunchBuffers& buffers);
+
 struct ProductTask {
   const Launch& launch;
   const LaunchBuffers& buffers;

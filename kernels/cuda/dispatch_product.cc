@@ -29,7 +29,10 @@ Problem problem_of(const Launch& launch, int multiprocessors) {
   p.m = product.m;
   p.n = product.n;
   p.k = product.k;
-  p.accumulate = std::get<ProductKernel>(launch.kernel).accumulate ? 1 : 0;
+  const auto& kernel = std::get<ProductKernel>(launch.kernel);
+  p.accumulate = kernel.accumulate ? 1 : 0;
+  p.has_floor = kernel.floor ? 1 : 0;
+  p.floor = kernel.floor.value_or(0);
   p.batches = element_count(product.batch);
   p.batch_rank = static_cast<int>(product.batch.size());
   std::ranges::copy(product.batch, p.batch);
@@ -56,6 +59,7 @@ Status launch_products(const Target& target, std::span<const ProductTask> tasks)
     p.a.data = const_cast<std::byte*>(buffers.inputs[0]) + offset_bytes(launch.inputs[0]);
     p.b.data = const_cast<std::byte*>(buffers.inputs[1]) + offset_bytes(launch.inputs[1]);
     p.c.data = buffers.output + offset_bytes(launch.output);
+    if (launch.inputs.size() > 2) p.bias = buffers.inputs[2] + offset_bytes(launch.inputs[2]);
     p.partials = buffers.scratch;
   }
   const bool narrow =

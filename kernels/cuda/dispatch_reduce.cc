@@ -29,6 +29,7 @@ constexpr auto kTunings = std::to_array<WalkTuning>({
     {"reduce_singles", 64},
     {"reduce_short_singles", 32},
     {"reduce_nested", 32},
+    {"reduce_nested_rows", 32},
 });
 
 const WalkTuning& tuning_of(Walk walk) { return kTunings.at(static_cast<std::size_t>(walk)); }
@@ -48,6 +49,11 @@ bool is_part(const Launch& launch) {
   return std::get<ReduceKernel>(launch.kernel).part.has_value();
 }
 
+Access access_for(Walk walk, const Launch& launch) {
+  return access_of(walk, widest_bytes(std::get<ReduceKernel>(launch.kernel).group),
+                   static_cast<int>(launch.inputs.size()));
+}
+
 struct Geometry {
   Geometry(const Launch& launch, int multiprocessors);
 
@@ -60,36 +66,40 @@ struct Geometry {
   Index span = 1;
 
  private:
-  void choose(const Launch& launch, std::size_t kept, int element_bytes);
+  void choose(const Launch& launch, std::size_t kept);
 };
 
-void Geometry::choose(const Launch& launch, std::size_t kept, int element_bytes) {
+void Geometry::choose(const Launch& launch, std::size_t kept) {
   const std::size_t rank = launch.shape.size();
   const auto packs = [&](std::size_t axis, int lanes) {
-    return std::ranges::all_of(
-        launch.inputs, [&](const Layout& in) { return packs_along(launch, in, axis, lanes); });
+    return launch.shape[axis] % lanes == 0 &&
+           std::ranges::all_of(launch.inputs, [&](const Layout& in) {
+             return (launch.inputs.size() > 1 && in.strides[axis] == 0) ||
+                    packs_along(launch, in, axis, lanes);
+           });
   };
-  const Shape& strides = launch.inputs[0].strides;
-  const bool columns = kept > 0 && (kept == rank || strides[kept - 1] < strides[rank - 1]);
+  const Layout* lead = leading_input(launch);
+  const bool columns =
+      kept > 0 && (kept == rank || (lead != nullptr && is_closer(*lead, kept - 1, rank - 1)));
+  const Access rows = access_for(Walk::kRows, launch);
 
   if (rank > kept + 1) {
-    walk = Walk::kNested;
+    walk = !columns && packs(rank - 1, rows.along) ? Walk::kNestedRows : Walk::kNested;
   } else if (columns) {
-    const int lanes = access_of(Walk::kColumns, element_bytes).across;
+    const int lanes = access_for(Walk::kColumns, launch).across;
     if (packs(kept - 1, lanes) &&
         (is_part(launch) || packs_along(launch, launch.output, kept - 1, lanes))) {
       walk = Walk::kColumns;
     } else {
       walk = length < 32 ? Walk::kShortSingles : Walk::kSingles;
     }
-  } else if (const Access rows = access_of(Walk::kRows, element_bytes);
-             rank > 0 && packs(rank - 1, rows.along)) {
+  } else if (rank > 0 && packs(rank - 1, rows.along)) {
     walk = length < Index{rows.along} * rows.unroll ? Walk::kShortRows : Walk::kRows;
   } else {
     walk = length < 256 ? Walk::kShortSingles : Walk::kSingles;
   }
 
-  const Access access = access_of(walk, element_bytes);
+  const Access access = access_for(walk, launch);
   const int useful_bits = floor_log2(length / (Index{access.along} * access.unroll));
   if (walk == Walk::kShortRows || (columns && walk == Walk::kShortSingles)) {
     team = {};
@@ -109,10 +119,9 @@ Geometry::Geometry(const Launch& launch, int multiprocessors) {
   for (std::size_t axis = 0; axis < launch.shape.size(); ++axis) {
     (axis < kernel.kept_axes ? outputs : length) *= launch.shape[axis];
   }
-  const int element_bytes = widest_bytes(kernel.group);
-  choose(launch, kernel.kept_axes, element_bytes);
+  choose(launch, kernel.kept_axes);
 
-  const Access access = access_of(walk, element_bytes);
+  const Access access = access_for(walk, launch);
   tiles = ceil_div(outputs, Index{kThreads >> team.bits} * access.across * access.outputs);
   const Index round = (Index{access.along} * access.unroll) << team.bits;
   const Index rounds = ceil_div(length, round);
@@ -155,11 +164,14 @@ Status launch_reduce(const Target& target, const Launch& launch, const LaunchBuf
   const Index blocks = ceil_div(job.outputs, kThreads >> job.team.bits);
   if (!kernel.part)
     return target.module.launch("reduce_partials", blocks, 1, {&job}, target.stream);
-  const PartArguments part{kernel.part->offset, kernel.part->run, kernel.part->period};
+  PartArguments part{kernel.part->offset, static_cast<int>(kernel.part->lengths.size()), {}, {}};
+  std::ranges::copy(kernel.part->lengths, part.lengths);
+  std::ranges::copy(kernel.part->strides, part.strides);
   return target.module.launch("reduce_part", blocks, 1, {&job, &part, &inputs}, target.stream);
 }
 
 Status launch_combine(const Target& target, const Launch& launch, const LaunchBuffers& buffers) {
+  const auto& kernel = std::get<CombineKernel>(launch.kernel);
   const Layout& states = launch.inputs[0];
   const CombineArguments job{
       .out = buffers.output + offset_bytes(launch.output),
@@ -167,8 +179,9 @@ Status launch_combine(const Target& target, const Launch& launch, const LaunchBu
       .outputs = launch.shape[0],
       .output_stride = states.strides[0],
       .part_stride = states.strides[1],
-      .divisor = std::get<CombineKernel>(launch.kernel).divisor,
+      .divisor = kernel.divisor,
       .parts = static_cast<int>(launch.shape[1]),
+      .finish = kernel.finish,
   };
   return target.module.launch("combine", ceil_div(job.outputs, kThreads), 1, {&job}, target.stream);
 }

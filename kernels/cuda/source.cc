@@ -12,33 +12,63 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
+/// Above this, one call for each element costs less than compiling the group for each lane.
+constexpr std::size_t kMostInlinedNodes = 24;
+
 const char* type_name(DType dtype) {
   constexpr std::array kNames{"bool",      "unsigned char", "signed char",   "short", "int",
                               "long long", "__half",        "__nv_bfloat16", "float", "double"};
   return kNames.at(static_cast<std::size_t>(dtype) - 1);
 }
 
+int significant_bits(DType dtype) {
+  if (dtype == DType::kFloat16) return 11;
+  if (dtype == DType::kBFloat16) return 8;
+  return dtype == DType::kFloat32 ? 24 : 53;
+}
+
 std::string expression(const Group::Node& node) {
   const std::size_t operand = node.operands[0];
+  const char* type = type_name(node.dtype);
+  const std::string values = StrCat("(v", absl::StrJoin(node.operands, ", v"), ")");
   switch (node.kind) {
     case Group::Kind::kLoad:
-      return StrCat("packs.x", operand, "[lane]");
+      return StrCat("x", operand);
     case Group::Kind::kScalar:
-      return StrCat("from_bits<", type_name(node.dtype), ">(scalars[", operand, "])");
+      return StrCat("from_bits<", type, ">(scalars[", operand, "])");
     case Group::Kind::kCast:
-      return StrCat("cast<", type_name(node.dtype), ">(v", operand, ")");
+      return StrCat("cast<", type, ">", values);
+    case Group::Kind::kUniform:
+      return StrCat("ops::uniform<", type, ", ", significant_bits(node.dtype), ">", values);
+    case Group::Kind::kNormal:
+      return StrCat("ops::normal<", type, ">", values);
+    case Group::Kind::kLookup:
+      return StrCat("ops::lookup<", type, ">(x", operand, ", v", node.operands[1], ", scalars + ",
+                    node.operands[2], ")");
     case Group::Kind::kApply:
       break;
   }
-  return StrCat(info_of(node.op).name, "(v", absl::StrJoin(node.operands, ", v"), ")");
+  return StrCat("ops::", info_of(node.op).name, values);
+}
+
+/// What one lane of the input's pack holds.
+std::string lane_type(const Layout& input) {
+  const char* type = type_name(input.dtype);
+  return input.role == Role::kTable ? StrCat("const Stored<", type, ">*") : type;
 }
 
 std::string group_source(const Group& group, const std::vector<Layout>& inputs) {
   std::string members;
   std::string visits;
+  std::string parameters;
+  std::string lanes;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    StrAppend(&members, " Pack<", type_name(inputs[i].dtype), ", kLanes> x", i, ";");
+    const std::string lane = lane_type(inputs[i]);
+    StrAppend(&members, inputs[i].role == Role::kElements ? " Pack<" : " Addresses<", lane,
+              ", kLanes> x", i, ";");
     StrAppend(&visits, " visit(packs.x", i, ", ", i, ");");
+    StrAppend(&parameters, lane, " x", i, ", ");
+    StrAppend(&lanes, "packs.x", i, "[lane], ");
   }
   std::string text = StrCat("struct Group {\n  using Result = ", type_name(group.dtype()), ";\n");
   StrAppend(&text, "  static constexpr int kInputs = ", std::max<std::size_t>(inputs.size(), 1),
@@ -47,7 +77,11 @@ std::string group_source(const Group& group, const std::vector<Layout>& inputs) 
   StrAppend(&text, "  template <class P, class Visit>\n",
             "  static __forceinline__ void each(P& packs, Visit visit) {", visits, " }\n");
   StrAppend(&text, "  template <class P> static __forceinline__ Result apply(\n",
-            "      const P& packs, int lane, const unsigned long long* scalars) {\n");
+            "      const P& packs, int lane, const unsigned long long* scalars) {\n",
+            "    return compute(", lanes, "scalars);\n  }\n");
+  StrAppend(&text, "  static ",
+            group.nodes.size() > kMostInlinedNodes ? "__noinline__" : "__forceinline__",
+            " Result compute(", parameters, "const unsigned long long* scalars) {\n");
   for (std::size_t i = 0; i < group.nodes.size(); ++i) {
     StrAppend(&text, "    const ", type_name(group.nodes[i].dtype), " v", i, " = ",
               expression(group.nodes[i]), ";\n");
@@ -55,10 +89,12 @@ std::string group_source(const Group& group, const std::vector<Layout>& inputs) 
   return StrCat(text, "    return v", group.nodes.size() - 1, ";\n  }\n};\n");
 }
 
-std::string out_source(DType dtype) { return StrCat("using Out = ", type_name(dtype), ";\n"); }
+std::string alias(const char* name, DType dtype) {
+  return StrCat("using ", name, " = ", type_name(dtype), ";\n");
+}
 
 std::string reducer_source(ReduceOp op, DType element, DType result) {
-  return StrCat(out_source(result), "using Reducer = reducers::", std::string(name_of(op)), "<",
+  return StrCat(alias("Out", result), "using Reducer = reducers::", std::string(name_of(op)), "<",
                 type_name(element), ">;\n");
 }
 
@@ -66,7 +102,7 @@ std::string assemble(const std::string& definitions, const char* kernels) {
   std::string text;
   if (definitions.find("__half") != std::string::npos) text += "#include \"cuda_fp16.h\"\n";
   if (definitions.find("__nv_bfloat16") != std::string::npos) text += "#include \"cuda_bf16.h\"\n";
-  return StrCat(text, "#include \"memory.cuh\"\n#include \"reducers.cuh\"\n",
+  return StrCat(text, "#include \"operations.cuh\"\n#include \"reducers.cuh\"\n",
                 "namespace telemat::cuda {\n", definitions, "}\n#include \"", kernels, "\"\n");
 }
 
@@ -81,24 +117,33 @@ int widest_bytes(const Group& group) {
 }
 
 std::string module_source(const Launch& launch) {
-  if (const auto* map = std::get_if<MapKernel>(&launch.kernel)) {
-    return assemble(group_source(map->group, launch.inputs), "map.cuh");
-  }
-  if (const auto* reduce = std::get_if<ReduceKernel>(&launch.kernel)) {
-    // A part writes no Out, so it can share the module of the whole reduction.
-    const DType element = reduce->group.dtype();
-    const DType result = reduce->part ? result_dtype(reduce->op, element) : launch.output.dtype;
-    return assemble(
-        group_source(reduce->group, launch.inputs) + reducer_source(reduce->op, element, result),
-        "reduce.cuh");
-  }
-  if (const auto* combine = std::get_if<CombineKernel>(&launch.kernel)) {
-    return assemble(reducer_source(combine->op, combine->element, launch.output.dtype),
-                    "combine.cuh");
-  }
-  return assemble(StrCat("using In = ", type_name(launch.inputs[0].dtype), ";\n",
-                         out_source(launch.output.dtype)),
-                  "product.cuh");
+  const DType out = launch.output.dtype;
+  const auto group = [&](const auto& kernel) { return group_source(kernel.group, launch.inputs); };
+  const auto in_and_out = [&] { return alias("In", launch.inputs[0].dtype) + alias("Out", out); };
+  // A launch that writes states has no use for Out, so it shares the module of one that finishes.
+  const auto reducer = [&](ReduceOp op, DType element, bool finishes) {
+    return reducer_source(op, element, finishes ? out : result_dtype(op, element));
+  };
+  return std::visit(
+      Overloaded{
+          [&](const MapKernel& map) { return assemble(group(map), "map_tiles.cuh"); },
+          [&](const ReduceKernel& reduce) {
+            return assemble(group(reduce) + reducer(reduce.op, reduce.group.dtype(), !reduce.part),
+                            "reduce.cuh");
+          },
+          [&](const CombineKernel& combine) {
+            return assemble(reducer(combine.op, combine.element, combine.finish), "combine.cuh");
+          },
+          [&](const ProductKernel&) { return assemble(in_and_out(), "product.cuh"); },
+          [&](const TopKernel& top) { return assemble(group(top), "top.cuh"); },
+          [&](const MergeTopKernel& merge) {
+            return assemble(alias("Element", merge.element), "top_merge.cuh");
+          },
+          [&](const SegmentKernel&) {
+            return assemble(in_and_out() + alias("Label", launch.inputs[1].dtype), "segments.cuh");
+          },
+      },
+      launch.kernel);
 }
 
 }  // namespace telemat::cuda

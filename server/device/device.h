@@ -87,8 +87,8 @@ class Device {
   /// Later work on `stream` starts only once `event`, of any device, is reached.
   virtual Status wait(Stream stream, const Event& event) = 0;
 
-  /// Starts whatever `launch` needs, such as a compilation, in `tenant`'s turn.
-  virtual std::unique_ptr<Launchable> prepare(const Launch& launch, const Tenant& tenant) = 0;
+  /// Starts whatever `launch` needs, such as a compilation, in `sender`'s turn.
+  virtual std::unique_ptr<Launchable> prepare(const Launch& launch, const Sender& sender) = 0;
 
   /// Waits until the streams are empty, for shutdown.
   virtual void drain() = 0;

@@ -12,7 +12,8 @@
 
 namespace telemat {
 
-/// Threads that take tasks from each tenant in turn, and one tenant's tasks in order. Thread-safe.
+/// Threads that take tasks from each tenant in turn, from each of its connections in turn, and from
+/// one connection in order. If there are several threads, no connection has them all. Thread-safe.
 /// Destruction waits for the running tasks and drops the rest.
 class Workers {
  public:
@@ -21,15 +22,25 @@ class Workers {
   Workers& operator=(const Workers&) = delete;
   ~Workers();
 
-  void post(const Tenant& tenant, std::function<void()> task);
+  void post(const Sender& sender, std::function<void()> task);
 
  private:
+  struct Line {
+    std::deque<std::function<void()>> tasks;
+    unsigned running = 0;
+    std::uint64_t last_turn = 0;
+  };
+  using Lines = std::map<Sender, Line>;
+
+  Lines::iterator next_line();
   void work(const std::stop_token& stop);
 
+  const unsigned most_each_;
   std::mutex mutex_;
   std::condition_variable_any posted_;
-  std::map<Tenant, std::deque<std::function<void()>>> queues_;
+  Lines lines_;
   Tenant last_served_;
+  std::uint64_t turns_ = 0;
   std::vector<std::jthread> threads_;
 };
 

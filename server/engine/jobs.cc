@@ -11,7 +11,7 @@
 namespace telemat {
 
 struct Jobs::Record {
-  Tenant tenant;
+  Sender sender;
   Program program;
   Completion<JobResult> done;
   Time accepted;
@@ -31,15 +31,15 @@ const LeasedId* leased_id(const Input& input) {
 
 }  // namespace
 
-void Jobs::execute(const Tenant& tenant, Program program, std::span<const LeasedId> release,
+void Jobs::execute(const Sender& sender, Program program, std::span<const LeasedId> release,
                    Completion<JobResult> done) {
   const Loop::Turn turn(state_.loop);
   const Time now = state_.loop.now();
-  release_all(tenant, release);
+  release_all(sender.tenant, release);
   const auto job =
-      std::make_shared<Record>(Record{tenant, std::move(program), std::move(done), now});
+      std::make_shared<Record>(Record{sender, std::move(program), std::move(done), now});
   if (const Status status = accept(*job); !status.ok()) {
-    fail_outputs(tenant, job->program.outputs, status);
+    if (!job->program.explain) fail_outputs(sender.tenant, job->program.outputs, status);
     return state_.loop.complete(std::move(job->done), status);
   }
   ++count_;
@@ -75,8 +75,8 @@ Status Jobs::accept(Record& job) {
   }
   ASSIGN_OR_RETURN(job.types, infer(job.program, std::move(types)));
   RETURN_IF_ERROR(check_reply(job.program, job.types, state_.devices.size()));
-  RETURN_IF_ERROR(state_.names.check(job.tenant, name_writes(job.program)));
-  return link(job);
+  RETURN_IF_ERROR(state_.names.check(job.sender.tenant, name_writes(job.program)));
+  return job.program.explain ? OkStatus() : link(job);
 }
 
 /// Names are read here, all in one turn, so that the job sees one snapshot.
@@ -90,18 +90,22 @@ StatusOr<ValueType> Jobs::look_up(Record& job, std::size_t input) {
   const auto& ref = std::get<TensorRef>(source);
   Resident resident;
   if (const auto* name = std::get_if<NamedId>(&ref.id)) {
-    ASSIGN_OR_RETURN(resident, state_.names.find(job.tenant, *name));
+    ASSIGN_OR_RETURN(resident, state_.names.find(job.sender.tenant, *name));
     job.inputs[input] = resident.value;
   } else {
     const auto& id = std::get<LeasedId>(ref.id);
-    ASSIGN_OR_RETURN(const SlotRef slot, state_.leases.find(job.tenant, id, job.accepted));
+    ASSIGN_OR_RETURN(const SlotRef slot, state_.leases.find(job.sender.tenant, id, job.accepted));
     if (slot == nullptr || !slot->content) {
+      if (ref.type && job.program.explain) {
+        job.inputs[input] = state_.scheduler->imagine(*ref.type, job.program.device);
+      }
       if (ref.type) return ValueType{*ref.type};
       return error(reason::kBadRequest, "id ", id.id, " holds nothing yet, so the job must give ",
                    "its type and shape");
     }
     RETURN_IF_ERROR(slot->content->status());
     resident = **slot->content;
+    if (job.program.explain) job.inputs[input] = resident.value;
   }
   RETURN_IF_ERROR(check_expected(ref.type, resident.info));
   return ValueType{resident.info.type};
@@ -113,7 +117,7 @@ Status Jobs::link(Record& job) {
   for (const Input& input : job.program.inputs) {
     SlotRef& slot = job.input_slots.emplace_back();
     if (const LeasedId* id = leased_id(input)) {
-      ASSIGN_OR_RETURN(slot, leases.find_or_await(job.tenant, *id, job.accepted));
+      ASSIGN_OR_RETURN(slot, leases.find_or_await(job.sender.tenant, *id, job.accepted));
     }
   }
   std::set<LeasedId> written;
@@ -121,10 +125,10 @@ Status Jobs::link(Record& job) {
     SlotRef& slot = job.output_slots.emplace_back();
     const auto* id = std::get_if<LeasedId>(&output.destination);
     if (id == nullptr) continue;
-    ASSIGN_OR_RETURN(slot, leases.find_or_await(job.tenant, *id, job.accepted));
+    ASSIGN_OR_RETURN(slot, leases.find_or_await(job.sender.tenant, *id, job.accepted));
     if (slot->failed()) {  // So that a job that was refused can be sent again.
-      leases.release(job.tenant, *id, job.accepted).IgnoreError();
-      ASSIGN_OR_RETURN(slot, leases.find_or_await(job.tenant, *id, job.accepted));
+      leases.release(job.sender.tenant, *id, job.accepted).IgnoreError();
+      ASSIGN_OR_RETURN(slot, leases.find_or_await(job.sender.tenant, *id, job.accepted));
     }
     if (!slot->awaited() || !written.insert(*id).second) {
       return error(reason::kIdInUse, "id ", id->id, " is in use; pick another or release it");
@@ -174,22 +178,24 @@ void Jobs::start(const RecordRef& job) {
   auto done = [this, job](StatusOr<JobOutcome> outcome) {
     finish(*job, outcome.ok() ? commit(*job, *std::move(outcome)) : outcome.status());
   };
-  state_.scheduler->submit({job->tenant, std::move(plan), std::move(job->inputs),
-                            job->program.device, job->accepted, std::move(done)});
+  state_.scheduler->submit({job->sender, std::move(plan), std::move(job->inputs),
+                            job->program.device, job->accepted, std::move(done),
+                            job->program.explain});
 }
 
 StatusOr<JobResult> Jobs::commit(const Record& job, JobOutcome outcome) {
-  RETURN_IF_ERROR(state_.names.check(job.tenant, name_writes(job.program)));
-  JobResult result{{}, std::move(outcome.report)};
+  RETURN_IF_ERROR(state_.names.check(job.sender.tenant, name_writes(job.program)));
+  JobResult result{{}, std::move(outcome.report), std::move(outcome.explanation)};
   for (std::size_t i = 0; i < job.program.outputs.size(); ++i) {
     const Output& output = job.program.outputs[i];
-    const auto& [value, bytes] = outcome.outputs[i];
     const TensorType& type = job.types[output.value].tensor;
     JobResult::Item& item = result.items.emplace_back(JobResult::Item{{type}});
+    if (job.program.explain) continue;
+    const auto& [value, bytes] = outcome.outputs[i];
     if (value != nullptr) item.shards = shards_of(type, value->extents());
     const Resident resident{{.type = type, .shards = item.shards}, value};
     if (const auto* write = std::get_if<NameWrite>(&output.destination)) {
-      item.generation = state_.names.write(job.tenant, write->name, resident);
+      item.generation = state_.names.write(job.sender.tenant, write->name, resident);
     } else if (const SlotRef& slot = job.output_slots[i]) {
       state_.leases.settle(*slot, resident);
     } else if (bytes != nullptr) {

@@ -17,7 +17,7 @@ class Jobs {
 
   /// Releases `release` first. Inline operands must match their types. Thread-safe; `done` runs
   /// on this or any other thread that uses the engine, outside its lock.
-  void execute(const Tenant& tenant, Program program, std::span<const LeasedId> release,
+  void execute(const Sender& sender, Program program, std::span<const LeasedId> release,
                Completion<JobResult> done);
 
   /// For a job that could not be read whole: does what `execute` does for one that it refuses.

@@ -17,7 +17,7 @@ void prepare(Device& device, const Operation& operation, const TensorType& type)
   const auto plan =
       make_plan(program, *types, {{device.rates()}, {{{{0, {0, type.size_bytes()}}}}}});
   for (const Step& step : plan->steps)
-    device.prepare(std::get<Launch>(step.action), kWarmingTenant);
+    device.prepare(std::get<Launch>(step.action), {kWarmingTenant});
 }
 
 }  // namespace

@@ -79,9 +79,10 @@ std::optional<View> PlanBuilder::held_on(View view, std::size_t device) {
 }
 
 View PlanBuilder::mirror(const View& view, std::size_t device, bool share) {
-  const std::size_t lead = region_of(view).bytes.offset % kBufferAlignment;
+  const ByteRange bytes = region_of(view).bytes;
+  const std::size_t lead = bytes.offset % kBufferAlignment;
   View twin = view;
-  twin.buffer = add_buffer({device, lead + view.type.size_bytes()});
+  twin.buffer = add_buffer({device, lead + bytes.size_bytes});
   twin.offset = static_cast<std::int64_t>(lead / size_of(view.type.dtype));
   copy(view, twin);
   if (share && covers(view)) twins_[{view.buffer, device}] = twin.buffer;
@@ -89,6 +90,7 @@ View PlanBuilder::mirror(const View& view, std::size_t device, bool share) {
 }
 
 void PlanBuilder::copy(const View& from, const View& to) {
+  if (!status().ok()) return;
   const ByteRange source = region_of(from).bytes;
   const std::uint64_t target = region_of(to).bytes.offset;
   const std::size_t device = device_of(to);
@@ -104,14 +106,16 @@ void PlanBuilder::copy(const View& from, const View& to) {
 
 void PlanBuilder::launch(const Launch& launch, const std::vector<BufferId>& inputs,
                          BufferId output) {
+  if (!status().ok()) return;
   const std::size_t device = plan_.buffers[output].device;
   const Rates& rates = setting_.rates[device];
   for (Launch& piece : slice(launch, rates)) {
     Step step{.device = device,
               .write = Region{output, footprint(piece.output, piece.shape)},
               .seconds = estimate_seconds(piece, rates)};
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      step.reads.push_back({inputs[i], footprint(piece.inputs[i], piece.shape)});
+    for (const Layout& input : piece.inputs) {
+      if (input.role == Role::kPositions) continue;
+      step.reads.push_back({inputs[step.reads.size()], footprint(input, piece.shape)});
     }
     step.action = std::move(piece);
     add(std::move(step));
@@ -120,6 +124,10 @@ void PlanBuilder::launch(const Launch& launch, const std::vector<BufferId>& inpu
 
 bool PlanBuilder::covers(const View& view) const {
   return view.type.size_bytes() == plan_.buffers[view.buffer].size_bytes;
+}
+
+bool PlanBuilder::is_input(const View& view) const {
+  return plan_.buffers[view.buffer].resident || histories_[view.buffer].inline_input;
 }
 
 bool PlanBuilder::is_held(std::span<const View> views) const {
@@ -152,6 +160,15 @@ void PlanBuilder::reply(std::span<const View> views) {
   plan_.outputs.emplace_back();
 }
 
+void PlanBuilder::check(const View& greatest, RangeCheck check) {
+  const std::size_t device = device_of(greatest);
+  add({.device = device,
+       .action = CopyOut{.check = plan_.checks.size()},
+       .reads = {region_of(greatest)},
+       .seconds = host_copy_seconds(sizeof(std::int64_t), setting_.rates[device])});
+  plan_.checks.push_back(std::move(check));
+}
+
 void PlanBuilder::fill(BufferId id) {
   History& history = histories_[id];
   const PlannedBuffer& buffer = plan_.buffers[id];
@@ -180,7 +197,17 @@ void PlanBuilder::append(Step step) {
   plan_.steps.push_back(std::move(step));
 }
 
-Status PlanBuilder::check_length() const {
+bool PlanBuilder::admits(const TensorType& type) {
+  if (type.size_bytes() > setting_.value_bytes) {
+    refusal_.Update(error(reason::kOutOfMemory, "the job must hold ", to_string(type),
+                          ", which needs ", format_bytes(type.size_bytes()), ", and it can have ",
+                          format_bytes(setting_.value_bytes), " at most; work in smaller parts"));
+  }
+  return status().ok();
+}
+
+Status PlanBuilder::status() const {
+  RETURN_IF_ERROR(refusal_);
   if (plan_.steps.size() > kMostSteps) {
     return error(reason::kLimitExceeded, "the job has over ", kMostSteps,
                  " steps; send it in parts");

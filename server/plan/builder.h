@@ -31,15 +31,17 @@ class PlanBuilder {
 
   /// The same view on `device`, if that takes no copy between devices.
   std::optional<View> held_on(View view, std::size_t device);
-  /// A contiguous view's copy on `device`, with the same strides and alignment. With `share`, a
+  /// A view's copy on `device`, with the same strides, gaps and alignment. With `share`, a
   /// copy of a whole buffer stays for `held_on` to find.
   View mirror(const View& view, std::size_t device, bool share);
-  /// Between contiguous views that have the same layout.
+  /// Between views that have the same layout. Any gaps are copied too.
   void copy(const View& from, const View& to);
 
-  /// Adds `launch` on the output's device, in slices if it is long.
+  /// Adds `launch` on the output's device, in slices if it is long. Positions have no input.
   void launch(const Launch& launch, const std::vector<BufferId>& inputs, BufferId output);
 
+  /// Whether the view is of an input of the program.
+  bool is_input(const View& view) const;
   /// Whether these dense views are just the extents of an input or of an output that is kept.
   bool is_held(std::span<const View> views) const;
   /// Whether this dense view is all of a buffer that no tensor has yet.
@@ -49,8 +51,14 @@ class PlanBuilder {
   void keep(std::span<const View> views);
   void reply(std::span<const View> views);
 
-  /// Refuses a plan that has grown too long. Loops that add many steps should stop on it.
-  Status check_length() const;
+  /// `greatest` is one int64, as RangeCheck::verdict takes it.
+  void check(const View& greatest, RangeCheck check);
+
+  /// Whether the job could hold a value of this type. If not, the plan is refused.
+  bool admits(const TensorType& type);
+  /// Why the plan is refused, which it also is once it has grown too long. Then no launch is added,
+  /// and loops that add many steps should stop.
+  Status status() const;
   Plan finish() &&;
 
  private:
@@ -69,6 +77,7 @@ class PlanBuilder {
 
   const PlanSetting& setting_;
   Plan plan_;
+  Status refusal_;
   std::vector<History> histories_;                              ///< By buffer.
   std::map<std::pair<BufferId, std::size_t>, BufferId> twins_;  ///< By buffer and device.
   std::set<std::vector<BufferId>> tensors_;

@@ -53,7 +53,7 @@ bool Use::follows(const Split& split) const {
 Box Use::project(const Box& box) const {
   Box own = whole(tensor.type.shape);
   for (std::size_t axis = 0; axis < own.size(); ++axis) {
-    if (own[axis].length > 1) own[axis] = box[axes[axis]];
+    if (own[axis].length > 1 && axes[axis] < box.size()) own[axis] = box[axes[axis]];
   }
   return own;
 }

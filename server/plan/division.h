@@ -17,7 +17,7 @@ struct Use {
   bool varies_along(std::size_t axis) const;
   /// Whether each of its parts is just what the same part of `split` reads.
   bool follows(const Split& split) const;
-  /// What is read of it in a box of the index space.
+  /// What is read of it in a box of the index space. Axes beyond the box are read whole.
   Box project(const Box& box) const;
 };
 

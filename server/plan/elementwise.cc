@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "server/plan/division.h"
 #include "server/plan/lowering.h"
 #include "server/plan/movement.h"
 #include "server/plan/operations.h"
@@ -8,27 +7,26 @@
 namespace telemat {
 namespace {
 
+std::vector<Use> uses_of(const Formula& formula) {
+  std::vector<Use> uses;
+  for (const Leaf& leaf : formula.leaves) {
+    if (const auto* tensor = std::get_if<Spread>(&leaf)) {
+      uses.push_back({*tensor, all_axes(formula.type.shape.size())});
+    }
+  }
+  return uses;
+}
+
 class Elementwise {
  public:
-  Elementwise(PlanBuilder& plan, std::optional<ElementwiseOp> op, std::span<const Operand> operands,
-              const TensorType& type)
-      : plan_(plan), op_(op), operands_(operands) {
-    const AxisList axes = all_axes(type.shape.size());
-    for (const Operand& operand : operands) {
-      if (const auto* tensor = std::get_if<Spread>(&operand)) {
-        uses_.push_back({*tensor, {axes.end() - std::ssize(tensor->type.shape), axes.end()}});
-      }
-    }
-    const Split split = divide(plan.setting(), type.shape, uses_, type);
-    out_ = Spread::allocate(plan, type, split, with_outermost(axes, split.axis));
-  }
+  Elementwise(PlanBuilder& plan, const Formula& formula, const Spread& out)
+      : plan_(plan), formula_(formula), uses_(uses_of(formula)), out_(out) {}
 
-  Spread run() && {
+  void run() {
     std::vector<Work> shares;
     shares.reserve(out_.views.size());
     for (std::size_t part = 0; part < out_.views.size(); ++part) shares.push_back(work(part));
     interleave(plan_, shares);
-    return std::move(out_);
   }
 
  private:
@@ -43,18 +41,19 @@ class Elementwise {
     const Box all = out_.box(part);
     const std::size_t device = out_.split.parts[part].device;
     std::vector<std::optional<View>> present;
+    std::size_t streamed_bytes = 0;
     for (const Use& use : uses_) {
       present.emplace_back();
-      if (!is_streamed(use)) {
+      if (is_streamed(use)) {
+        streamed_bytes += std::max(size_of(use.tensor.type.dtype), size_of(out_.type.dtype));
+      } else {
         present.back() = fetch(plan_, use.tensor, use.project(all), device, Strides::kAny);
       }
     }
     std::vector<Box> boxes{all};
-    if (const std::size_t streamed =
-            std::ranges::count(present, false, &std::optional<View>::has_value);
-        streamed > 0) {
-      boxes = out_.split.panels(out_.type.shape, part, streamed * size_of(out_.type.dtype),
-                                plan_.setting().panel_bytes());
+    if (streamed_bytes > 0) {
+      boxes =
+          out_.split.panels(out_.type.shape, part, streamed_bytes, plan_.setting().panel_bytes());
     }
     return {boxes.size(), [=, this](std::size_t round) -> Work::Rest {
               const Box& box = boxes[round];
@@ -66,38 +65,41 @@ class Elementwise {
                                     : fetch(plan_, uses_[i].tensor, wanted, device, Strides::kAny));
               }
               return [=, this, out = slice(out_.views[part], within(box, all))] {
-                launch(views, out);
+                lower_map(plan_, LocalFormula::of(formula_, box, views), out);
               };
             }};
   }
 
-  void launch(const std::vector<View>& views, const View& out) {
-    std::vector<LocalOperand> local;
-    auto view = views.begin();
-    for (const Operand& operand : operands_) {
-      const auto* scalar = std::get_if<Scalar>(&operand);
-      local.push_back(scalar != nullptr ? LocalOperand(*scalar) : LocalOperand(*view++));
-    }
-    lower_map(plan_, op_, local, out);
-  }
-
   PlanBuilder& plan_;
-  std::optional<ElementwiseOp> op_;
-  std::span<const Operand> operands_;
-  std::vector<Use> uses_;  ///< The operands that are tensors.
-  Spread out_;
+  const Formula& formula_;
+  std::vector<Use> uses_;
+  const Spread& out_;
 };
 
 }  // namespace
 
-Spread plan_elementwise(PlanBuilder& plan, std::optional<ElementwiseOp> op,
-                        std::span<const Operand> operands, const TensorType& type) {
-  return Elementwise(plan, op, operands, type).run();
+Split split_for(const PlanSetting& setting, const Formula& formula) {
+  return divide(setting, formula.type.shape, uses_of(formula), formula.type);
 }
 
-Spread plan_fill(PlanBuilder& plan, const Scalar& value, const TensorType& type) {
-  const Operand operand = value;
-  return plan_elementwise(plan, std::nullopt, {&operand, 1}, type);
+void store_into(PlanBuilder& plan, Formula formula, const Spread& out) {
+  formula = with_products_stored(plan, std::move(formula));
+  if (plan.status().ok()) Elementwise(plan, formula, out).run();
+}
+
+Spread store(PlanBuilder& plan, Formula formula, const std::optional<Split>& wish) {
+  if (const Spread* tensor = formula.tensor()) return *tensor;
+  if (!plan.admits(formula.type)) return Spread::placeholder(plan, formula.type);
+  if (std::optional<Spread> product = product_with_epilogue(plan, formula)) {
+    return *std::move(product);
+  }
+  formula = with_products_stored(plan, std::move(formula));
+  if (const Spread* tensor = formula.tensor()) return *tensor;
+  const Split split = wish && uses_of(formula).empty() ? *wish : split_for(plan.setting(), formula);
+  Spread out = Spread::allocate(plan, formula.type, split,
+                                with_outermost(all_axes(formula.type.shape.size()), split.axis));
+  store_into(plan, std::move(formula), out);
+  return out;
 }
 
 }  // namespace telemat

@@ -6,12 +6,15 @@
 namespace telemat {
 namespace {
 
-double distinct_bytes(const Layout& layout, const Shape& shape) {
-  auto bytes = static_cast<double>(layout.element_bytes());
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (layout.strides[axis] != 0) bytes *= static_cast<double>(shape[axis]);
+/// For each point of a launch that is not a product, roughly, in additions.
+double cost_of(const Kernel& kernel) {
+  constexpr double kSortCost = 200;
+  const Group* group = group_of(kernel);
+  const double own = group != nullptr ? group->cost() : 1;
+  if (const auto* top = std::get_if<TopKernel>(&kernel)) {
+    return own + std::min(static_cast<double>(top->ranking.k), kSortCost);
   }
-  return bytes;
+  return own;
 }
 
 double product_rate(DType dtype, Precision precision, const Rates& rates) {
@@ -27,14 +30,15 @@ double product_rate(DType dtype, Precision precision, const Rates& rates) {
 double estimate_seconds(const Launch& launch, const Rates& rates) {
   double bytes = distinct_bytes(launch.output, launch.shape);
   for (const Layout& input : launch.inputs) bytes += distinct_bytes(input, launch.shape);
-  double seconds = bytes / rates.memory_bytes_per_second;
-  if (const auto* product = std::get_if<ProductKernel>(&launch.kernel)) {
-    double operations = 2;
-    for (const std::int64_t length : launch.shape) operations *= static_cast<double>(length);
-    seconds = std::max(
-        seconds, operations / product_rate(launch.inputs[0].dtype, product->precision, rates));
-  }
-  return rates.launch_seconds + seconds;
+  bytes += static_cast<double>(launch.output.reach * launch.output.element_bytes());
+  double points = 1;
+  for (const std::int64_t length : launch.shape) points *= static_cast<double>(length);
+  const auto* product = std::get_if<ProductKernel>(&launch.kernel);
+  const double arithmetic =
+      product != nullptr
+          ? 2 * points / product_rate(launch.inputs[0].dtype, product->precision, rates)
+          : points * cost_of(launch.kernel) / rates.integer_ops;
+  return rates.launch_seconds + std::max(bytes / rates.memory_bytes_per_second, arithmetic);
 }
 
 double host_copy_seconds(std::size_t size_bytes, const Rates& rates) {
@@ -58,7 +62,7 @@ double elapsed_seconds(const Plan& plan) {
 }
 
 ByteRange footprint(const Layout& layout, const Shape& shape) {
-  std::int64_t elements = 1;
+  std::int64_t elements = 1 + layout.reach;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     elements += (shape[axis] - 1) * layout.strides[axis];
   }

@@ -32,7 +32,7 @@ View product_operand(PlanBuilder& plan, const View& view, DType dtype, bool dens
 
 /// `b` has its last two axes swapped, so that both operands end with k.
 void launch_product(PlanBuilder& plan, const ProductKernel& kernel, const View& a, const View& b,
-                    const View& out) {
+                    const View& out, const std::optional<View>& bias = std::nullopt) {
   const std::size_t batch = out.strides.size() - 2;
   const std::int64_t k = a.type.shape.back();
   Launch launch{kernel,
@@ -47,6 +47,12 @@ void launch_product(PlanBuilder& plan, const ProductKernel& kernel, const View& 
   append(launch.output.strides, {0});
   append(launch.inputs[0].strides, {a.strides[batch], 0, a.strides.back()});
   append(launch.inputs[1].strides, {0, b.strides[batch], b.strides.back()});
+  std::vector<BufferId> buffers{a.buffer, b.buffer};
+  if (bias) {
+    buffers.push_back(bias->buffer);
+    launch.inputs.push_back({bias->type.dtype, bias->offset, Shape(launch.shape.size())});
+    launch.inputs.back().strides.end()[-2] = 1;
+  }
 
   // A stack of matrices times one matrix is one tall product.
   Launch tall = launch;
@@ -57,48 +63,85 @@ void launch_product(PlanBuilder& plan, const ProductKernel& kernel, const View& 
   } else {
     coalesce(launch, 0, batch);
   }
-  plan.launch(launch, {a.buffer, b.buffer}, out.buffer);
+  plan.launch(launch, buffers, out.buffer);
+}
+
+/// The formula over its axes in `order`, with no kernel or output yet.
+Launch launch_over(const LocalFormula& formula, const AxisList& order) {
+  Launch launch{{}, permuted(formula.shape, order), formula.inputs, {}};
+  for (Layout& input : launch.inputs) input.strides = permuted(input.strides, order);
+  return launch;
+}
+
+/// The same with the axes that are kept first, and a dense output of `words` for each of theirs.
+std::pair<Launch, std::size_t> fold_over(const LocalFormula& formula,
+                                         const std::vector<bool>& reduced, bool in_any_order,
+                                         const View& out, std::int64_t words) {
+  AxisList order = all_axes(reduced.size());
+  const Launch plain = launch_over(formula, order);
+  const Layout* lead = in_any_order ? leading_input(plain) : nullptr;
+  std::ranges::sort(order, {}, [&](std::size_t axis) {
+    const bool moves = reduced[axis] && lead != nullptr;
+    return std::tuple{reduced[axis], moves ? -lead->strides[axis] : 0, axis};
+  });
+  const auto kept = static_cast<std::size_t>(std::count(reduced.begin(), reduced.end(), false));
+  Launch launch = launch_over(formula, order);
+  const Shape outputs(launch.shape.begin(),
+                      launch.shape.begin() + static_cast<std::ptrdiff_t>(kept));
+  launch.output = {out.type.dtype, out.offset / words, dense_strides(outputs), words};
+  launch.output.strides.resize(order.size(), 0);
+  return {std::move(launch), kept};
 }
 
 }  // namespace
 
-void lower_map(PlanBuilder& plan, std::optional<ElementwiseOp> op,
-               std::span<const LocalOperand> operands, const View& out) {
-  const DType dtype = out.type.dtype;
-  const AxisList order = memory_order(out);
-  Group group;
-  std::vector<Layout> layouts;
-  std::vector<BufferId> buffers;
-  std::vector<std::size_t> arguments;
-  for (const LocalOperand& operand : operands) {
-    if (const auto* view = std::get_if<View>(&operand)) {
-      group.nodes.push_back({Group::Kind::kLoad, view->type.dtype, {buffers.size()}});
-      if (view->type.dtype != dtype) {
-        group.nodes.push_back({Group::Kind::kCast, dtype, {group.nodes.size() - 1}});
-      }
-      buffers.push_back(view->buffer);
-      const Shape strides = broadcast_strides(*view, view->strides.size(), order.size());
-      layouts.push_back({view->type.dtype, view->offset, permuted(strides, order)});
-    } else {
-      group.nodes.push_back({Group::Kind::kScalar, dtype, {group.scalars.size()}});
-      auto* bits = reinterpret_cast<std::byte*>(&group.scalars.emplace_back());
-      // Inference has checked that it fits.
-      write_element(std::get<Scalar>(operand), dtype, bits).IgnoreError();
+LocalFormula LocalFormula::of(const View& view) {
+  LocalFormula formula{{{{Group::Kind::kLoad, view.type.dtype, {0}}}, {}}, view.type.shape};
+  formula.add(view);
+  return formula;
+}
+
+LocalFormula LocalFormula::of(const Formula& formula, const Box& box, std::span<const View> views) {
+  LocalFormula local{formula.group(), shape_of(box)};
+  for (const Leaf& leaf : formula.leaves) {
+    const auto* positions = std::get_if<Positions>(&leaf);
+    if (positions == nullptr) {
+      local.add(views[local.buffers.size()]);
+      continue;
     }
-    arguments.push_back(group.nodes.size() - 1);
+    Layout& layout = local.inputs.emplace_back(
+        Layout{DType::kInt64, positions->offset, positions->strides, 1, Role::kPositions});
+    for (std::size_t axis = 0; axis < box.size(); ++axis) {
+      layout.offset += box[axis].first * layout.strides[axis];
+    }
   }
-  if (op) group.nodes.push_back({Group::Kind::kApply, dtype, arguments, *op});
-  Launch launch{MapKernel{std::move(group)},
-                permuted(out.type.shape, order),
-                std::move(layouts),
-                {dtype, out.offset, permuted(out.strides, order)}};
+  return local;
+}
+
+void LocalFormula::add(const View& view) {
+  inputs.push_back(
+      {view.type.dtype, view.offset, broadcast_strides(view, view.strides.size(), shape.size())});
+  buffers.push_back(view.buffer);
+}
+
+void LocalFormula::then(Group::Kind kind, DType dtype, std::vector<std::size_t> operands,
+                        ElementwiseOp op) {
+  group.nodes.push_back({kind, dtype, std::move(operands), op});
+}
+
+void lower_map(PlanBuilder& plan, const LocalFormula& formula, const View& out) {
+  const AxisList order = memory_order(out);
+  Launch launch = launch_over(formula, order);
+  launch.kernel = MapKernel{formula.group};
+  launch.output = {out.type.dtype, out.offset, permuted(out.strides, order)};
   coalesce(launch, 0, launch.shape.size());
-  plan.launch(launch, buffers, out.buffer);
+  plan.launch(launch, formula.buffers, out.buffer);
 }
 
 void lower_copy(PlanBuilder& plan, const View& from, const View& out) {
-  const LocalOperand operand = from;
-  lower_map(plan, std::nullopt, {&operand, 1}, out);
+  LocalFormula formula = LocalFormula::of(from);
+  if (from.type.dtype != out.type.dtype) formula.then(Group::Kind::kCast, out.type.dtype, {0});
+  lower_map(plan, formula, out);
 }
 
 View dense_copy(PlanBuilder& plan, const View& view, DType dtype) {
@@ -107,46 +150,38 @@ View dense_copy(PlanBuilder& plan, const View& view, DType dtype) {
   return out;
 }
 
-void lower_reduction(PlanBuilder& plan, const Reduction& reduction, const View& input,
+void lower_reduction(PlanBuilder& plan, const Reduction& reduction, const LocalFormula& input,
                      const std::vector<bool>& reduced, const View& out,
-                     std::optional<ReducePart> part) {
-  const std::int64_t words = part ? state_words(reduction.op) : 1;
-  Launch launch{MapKernel{},
-                {},
-                {{input.type.dtype, input.offset}},
-                {out.type.dtype, out.offset / words, {}, words}};
-  const auto take_axes = [&](bool wanted) {
-    for (std::size_t axis = 0; axis < reduced.size(); ++axis) {
-      if (reduced[axis] != wanted) continue;
-      launch.shape.push_back(input.type.shape[axis]);
-      launch.inputs[0].strides.push_back(input.strides[axis]);
-    }
-  };
-  take_axes(false);
-  launch.output.strides = dense_strides(launch.shape);
-  const std::size_t kept = launch.shape.size();
-  take_axes(true);
-  launch.output.strides.resize(launch.shape.size(), 0);
+                     const std::optional<ReducePart>& part) {
+  const bool counts = reduction.op == ReduceOp::kArgMin || reduction.op == ReduceOp::kArgMax;
+  auto [launch, kept] =
+      fold_over(input, reduced, !counts, out, part ? state_words(reduction.op) : 1);
   coalesce(launch, kept, launch.shape.size());
-  const Group load{{{Group::Kind::kLoad, input.type.dtype, {0}}}, {}};
-  launch.kernel =
-      ReduceKernel{load, reduction.op, reduction.options.ddof, coalesce(launch, 0, kept), part};
-  plan.launch(launch, {input.buffer}, out.buffer);
+  kept = coalesce(launch, 0, kept);
+  launch.kernel = ReduceKernel{input.group, reduction.op, reduction.options.ddof, kept, part};
+  plan.launch(launch, input.buffers, out.buffer);
 }
 
-void lower_combine(PlanBuilder& plan, const CombineKernel& kernel, const View& states,
-                   const View& out) {
-  const std::int64_t words = state_words(kernel.op);
+void lower_top(PlanBuilder& plan, const Ranking& ranking, const LocalFormula& input,
+               const std::vector<bool>& reduced, std::int64_t first_index, const View& out) {
+  auto [launch, kept] = fold_over(input, reduced, false, out, ranking.words());
+  coalesce(launch, 0, kept);
+  launch.kernel = TopKernel{input.group, ranking, first_index};
+  plan.launch(launch, input.buffers, out.buffer);
+}
+
+void lower_merge(PlanBuilder& plan, const Kernel& kernel, const View& states, std::int64_t words,
+                 const View& out, std::int64_t out_words) {
   const Launch launch{
       kernel,
-      {out.type.elements(), states.type.shape[0]},
+      {states.type.shape[1] / words, states.type.shape[0]},
       {{states.type.dtype, states.offset / words, {1, states.strides[0] / words}, words}},
-      {out.type.dtype, out.offset, {1, 0}}};
+      {out.type.dtype, out.offset / out_words, {1, 0}, out_words}};
   plan.launch(launch, {states.buffer}, out.buffer);
 }
 
-void lower_product(PlanBuilder& plan, const ProductKernel& kernel, View a, View b,
-                   const View& out) {
+void lower_product(PlanBuilder& plan, const ProductKernel& kernel, View a, View b, const View& out,
+                   std::optional<View> bias) {
   const DType dtype = promote(a.type.dtype, b.type.dtype);
   // The tensor cores take int8 only when both operands run along k.
   const bool along_k = dtype == DType::kInt8 && out.type.dtype == DType::kInt32 &&
@@ -154,12 +189,17 @@ void lower_product(PlanBuilder& plan, const ProductKernel& kernel, View a, View 
   swap_last_axes(b);
   a = product_operand(plan, a, dtype, along_k);
   b = product_operand(plan, b, dtype, along_k);
-  if (!along_k || !kernel.accumulate) return launch_product(plan, kernel, a, b, out);
+  if (bias && !is_dense(*bias)) bias = dense_copy(plan, *bias, bias->type.dtype);
+  if (!along_k || !kernel.accumulate) return launch_product(plan, kernel, a, b, out, bias);
 
   // They may saturate where the sum must wrap, so it is taken apart from them.
   const View term = plan.allocate(plan.device_of(out), out.type);
   launch_product(plan, {kernel.precision}, a, b, term);
-  lower_map(plan, ElementwiseOp::kAdd, std::vector<LocalOperand>{out, term}, out);
+  LocalFormula sum = LocalFormula::of(out);
+  sum.add(term);
+  sum.then(Group::Kind::kLoad, term.type.dtype, {1});
+  sum.then(Group::Kind::kApply, term.type.dtype, {0, 1}, ElementwiseOp::kAdd);
+  lower_map(plan, sum, out);
 }
 
 }  // namespace telemat

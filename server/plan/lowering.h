@@ -2,35 +2,52 @@
 #pragma once
 
 #include <span>
-#include <variant>
 
-#include "core/operations.h"
-#include "core/promotion.h"
-#include "server/plan/builder.h"
+#include "server/plan/formula.h"
 
 namespace telemat {
 
-using LocalOperand = std::variant<View, Scalar>;
+/// A group over a box, with all that it reads on one device.
+struct LocalFormula {
+  Group group;
+  Shape shape;
+  std::vector<Layout> inputs{};
+  std::vector<BufferId> buffers{};  ///< For the inputs that have one.
 
-/// Casts the operands to the dtype of `out`, which is contiguous, and applies `op` with
-/// broadcasting. With no `op`, copies the one operand.
-void lower_map(PlanBuilder& plan, std::optional<ElementwiseOp> op,
-               std::span<const LocalOperand> operands, const View& out);
+  static LocalFormula of(const View& view);
+  /// `views` has what the box needs of each leaf but the positions.
+  static LocalFormula of(const Formula& formula, const Box& box, std::span<const View> views);
+
+  /// Another input, which is broadcast to the shape.
+  void add(const View& view);
+  /// Another node.
+  void then(Group::Kind kind, DType dtype, std::vector<std::size_t> operands,
+            ElementwiseOp op = ElementwiseOp::kAdd);
+};
+
+void lower_map(PlanBuilder& plan, const LocalFormula& formula, const View& out);
 void lower_copy(PlanBuilder& plan, const View& from, const View& out);
 
 /// A dense copy of `view`, as `dtype`.
 View dense_copy(PlanBuilder& plan, const View& view, DType dtype);
 
 /// `out` is dense. With a `part`, it takes state_words(op) int64 values for each output.
-void lower_reduction(PlanBuilder& plan, const Reduction& reduction, const View& input,
+void lower_reduction(PlanBuilder& plan, const Reduction& reduction, const LocalFormula& input,
                      const std::vector<bool>& reduced, const View& out,
-                     std::optional<ReducePart> part = std::nullopt);
+                     const std::optional<ReducePart>& part = std::nullopt);
 
-/// `states` has a row for each part, as lower_reduction wrote it. `out` is dense.
-void lower_combine(PlanBuilder& plan, const CombineKernel& kernel, const View& states,
-                   const View& out);
+/// Along the one axis that is reduced. `out` is dense, and takes a state for each output.
+void lower_top(PlanBuilder& plan, const Ranking& ranking, const LocalFormula& input,
+               const std::vector<bool>& reduced, std::int64_t first_index, const View& out);
+
+/// For a CombineKernel or a MergeTopKernel. `states` has a row for each part, with `words` for each
+/// output. `out` is dense, with `out_words` for each.
+void lower_merge(PlanBuilder& plan, const Kernel& kernel, const View& states, std::int64_t words,
+                 const View& out, std::int64_t out_words);
 
 /// The three have one rank, of at least 2. `out` has dense rows, and is dense if it accumulates.
-void lower_product(PlanBuilder& plan, const ProductKernel& kernel, View a, View b, const View& out);
+/// A bias has one element for each column.
+void lower_product(PlanBuilder& plan, const ProductKernel& kernel, View a, View b, const View& out,
+                   std::optional<View> bias = std::nullopt);
 
 }  // namespace telemat

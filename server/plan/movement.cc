@@ -44,10 +44,20 @@ void transfer(PlanBuilder& plan, const std::vector<Piece>& pieces, const View& t
   for (const Piece& piece : pieces) transfer(plan, piece.view, slice(to, piece.box));
 }
 
-View bring(PlanBuilder& plan, const View& view, std::size_t device, Strides strides, bool share) {
+/// Gaps are worth copying between devices, so that the view needs no packing where it is, if they
+/// are not most of its bytes.
+bool keeps_gaps(const PlanSetting& setting, const View& view) {
+  return !setting.spreads() && region_of(view).bytes.size_bytes <= 4 * view.type.size_bytes();
+}
+
+View bring(PlanBuilder& plan, const View& view, std::size_t device, Strides strides, bool share,
+           bool whole_part) {
   const std::optional<View> local = plan.held_on(view, device);
-  if (local && strides == Strides::kAny) return *local;
-  if (is_contiguous(view)) return local ? *local : plan.mirror(view, device, share);
+  if (local && (strides == Strides::kAny || plan.setting().rates.size() == 1)) return *local;
+  if (is_contiguous(view) ||
+      (strides == Strides::kRepeatable && whole_part && keeps_gaps(plan.setting(), view))) {
+    return local ? *local : plan.mirror(view, device, share);
+  }
   View out = plan.allocate(device, view.type, memory_order(view));
   transfer(plan, view, out);
   return out;
@@ -62,7 +72,9 @@ View fetch(PlanBuilder& plan, const Spread& tensor, const Box& box, std::size_t 
   const std::vector<Piece> pieces = pieces_in(tensor, box);
   // A copy that is shared holds its memory until its last use, which only small jobs can afford.
   const bool share = !tensor.split.is_cut() && !plan.setting().spreads();
-  if (pieces.size() == 1) return bring(plan, pieces[0].view, device, strides, share);
+  if (pieces.size() == 1) {
+    return bring(plan, pieces[0].view, device, strides, share, type == tensor.type);
+  }
   View out =
       plan.allocate(device, type, with_outermost(memory_order(pieces[0].view), tensor.split.axis));
   transfer(plan, pieces, out);
@@ -70,7 +82,7 @@ View fetch(PlanBuilder& plan, const Spread& tensor, const Box& box, std::size_t 
 }
 
 View fetch_part(PlanBuilder& plan, const Spread& tensor, std::size_t part, std::size_t device) {
-  return bring(plan, tensor.views[part], device, Strides::kRepeatable, false);
+  return bring(plan, tensor.views[part], device, Strides::kRepeatable, false, true);
 }
 
 Spread resplit(PlanBuilder& plan, const Spread& tensor, const Split& split) {

@@ -6,21 +6,36 @@
 namespace telemat {
 namespace {
 
+std::vector<std::size_t> shard_devices(const PlanSetting& setting) {
+  return setting.shard_over.empty() ? all_axes(setting.rates.size()) : setting.shard_over;
+}
+
+std::optional<Split> by_rows(const TensorType& type, const std::vector<std::size_t>& devices) {
+  if (devices.size() < 2 || row_count(type) < 2) return std::nullopt;
+  return Split::even(type.shape, 0, devices);
+}
+
 /// Empty if the tensor can stay where it is.
-std::optional<Split> better_split(const PlanSetting& setting, const Spread& tensor, bool kept,
+std::optional<Split> better_split(const PlanBuilder& plan, const Spread& tensor, bool kept,
                                   bool shard) {
+  const PlanSetting& setting = plan.setting();
   const Split& split = tensor.split;
-  if (split.is_cut() && split.axis == 0) return std::nullopt;
+  std::vector<std::size_t> own = split.devices();
+  // A concatenation leaves several parts on one device, which no client should see.
+  const bool tidies = kept && !setting.spreads() && !plan.is_held(tensor.views);
+  if (const std::set distinct(own.begin(), own.end()); tidies && distinct.size() < own.size()) {
+    own.assign(distinct.begin(), distinct.end());
+  } else if (split.is_cut() && split.axis == 0) {
+    return std::nullopt;
+  }
   std::vector<std::size_t> devices;
   if (shard) {
-    devices = setting.shard_over.empty() ? all_axes(setting.rates.size()) : setting.shard_over;
+    devices = shard_devices(setting);
   } else if (kept && setting.worth_splitting(tensor.type)) {
-    if (split.is_cut()) devices = split.devices();
+    if (split.is_cut()) devices = own;
     if (!split.is_cut() && !is_dense(tensor.views[0])) devices = setting.spread_over;
   }
-  if (devices.size() > 1 && row_count(tensor.type) > 1) {
-    return Split::even(tensor.type.shape, 0, devices);
-  }
+  if (std::optional<Split> rows = by_rows(tensor.type, devices)) return rows;
   return split.is_cut() ? std::optional(Split::none(tensor.type.shape, setting.home))
                         : std::nullopt;
 }
@@ -34,11 +49,14 @@ View own_copy(PlanBuilder& plan, const View& view) {
 
 }  // namespace
 
+std::optional<Split> sharding_of(const PlanSetting& setting, const TensorType& type) {
+  return by_rows(type, shard_devices(setting));
+}
+
 Spread plan_output(PlanBuilder& plan, Spread tensor, const Output& output) {
   const bool kept = !std::holds_alternative<Reply>(output.destination);
   if (tensor.type.elements() > 0) {
-    if (const std::optional<Split> split =
-            better_split(plan.setting(), tensor, kept, output.shard)) {
+    if (const std::optional<Split> split = better_split(plan, tensor, kept, output.shard)) {
       tensor = resplit(plan, tensor, *split);
     }
     for (View& view : tensor.views) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/shape.h"
+#include "server/plan/lowering.h"
 
 namespace telemat {
 namespace {
@@ -17,8 +18,9 @@ View gather(PlanBuilder& plan, const Partials& partials, const Box& box, std::si
   TensorType type{partials.dtype, shape_of(box)};
   type.shape.back() *= partials.words;
   // Rows are as aligned as buffers, so a part runs the same kernel whichever device is the owner.
-  const auto pitch =
-      static_cast<std::int64_t>(allocated_size(type.size_bytes()) / size_of(type.dtype));
+  // Only a topk has states that this would split, and alignment is nothing to its kernels.
+  auto pitch = static_cast<std::int64_t>(allocated_size(type.size_bytes()) / size_of(type.dtype));
+  if (pitch % partials.words != 0) pitch = type.elements();
   const View rows = plan.allocate(owner, {type.dtype, {std::ssize(partials.devices), pitch}});
 
   std::vector<Work> shares;
@@ -37,6 +39,14 @@ View gather(PlanBuilder& plan, const Partials& partials, const Box& box, std::si
 
 }  // namespace
 
+DType sum_dtype(DType result) {
+  return is_float(result) && size_of(result) == 2 ? DType::kFloat32 : result;
+}
+
+void add_rows(PlanBuilder& plan, const View& rows, const View& out) {
+  lower_reduction(plan, {ReduceOp::kSum}, LocalFormula::of(rows), {true, false}, out);
+}
+
 bool is_one_panel(const PlanSetting& setting, const Partials& partials) {
   return partials.result.elements() * gathered_bytes(partials) <= setting.panel_bytes();
 }
@@ -44,10 +54,11 @@ bool is_one_panel(const PlanSetting& setting, const Partials& partials) {
 Spread merge_partials(PlanBuilder& plan, const Partials& partials) {
   const PlanSetting& setting = plan.setting();
   const Shape& shape = partials.result.shape;
-  const bool large = partials.result.size_bytes() > setting.panel_bytes();
+  const bool large = partials.result.size_bytes() * partials.result_words > setting.panel_bytes();
   const Split owners = Split::even(shape, first_long_axis(shape),
                                    large ? partials.devices : std::vector{setting.home});
-  Spread result = Spread::allocate(plan, partials.result, owners, all_axes(shape.size()));
+  Spread result = Spread::allocate(plan, partials.result, owners, all_axes(shape.size()),
+                                   partials.result_words);
   std::vector<std::vector<Box>> panels;
   std::size_t rounds = 0;
   for (std::size_t owner = 0; owner < owners.parts.size(); ++owner) {
@@ -57,7 +68,7 @@ Spread merge_partials(PlanBuilder& plan, const Partials& partials) {
 
   // A panel is merged only after the next is computed, which gives its copies time to arrive.
   std::optional<std::pair<View, View>> unmerged;
-  for (std::size_t round = 0; round < rounds && plan.check_length().ok(); ++round) {
+  for (std::size_t round = 0; round < rounds && plan.status().ok(); ++round) {
     for (std::size_t owner = 0; owner < panels.size(); ++owner) {
       if (round >= panels[owner].size()) continue;
       const Box& box = panels[owner][round];

@@ -10,6 +10,7 @@ struct Partials {
   std::vector<std::size_t> devices;  ///< By part.
   DType dtype = DType::kInt64;       ///< A part gives `words` of these for each element.
   std::int64_t words = 1;
+  std::int64_t result_words = 1;  ///< As Spread::allocate takes them.
 
   /// The work by which a part fills `out` for a box of the result. `out` is dense, on the part's
   /// device, and has the box's shape with the last axis `words` times as long.
@@ -17,6 +18,12 @@ struct Partials {
   /// Fills `out`, which is dense, from `rows`, which has a row for each part.
   std::function<void(const View& rows, const View& out)> merge;
 };
+
+/// The type that holds a part of a sum without rounding it more than the whole would be.
+DType sum_dtype(DType result);
+
+/// Partials::merge for parts that add up to the result.
+void add_rows(PlanBuilder& plan, const View& rows, const View& out);
 
 /// Whether the parts compute all of the result at once. Otherwise they go panel by panel.
 bool is_one_panel(const PlanSetting& setting, const Partials& partials);

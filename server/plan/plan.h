@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/error.h"
 #include "core/launch.h"
 #include "core/program.h"
 
@@ -49,9 +50,31 @@ struct CopyIn {
   std::size_t input = 0;
 };
 
-/// Copies the next rows of a result to the host, for the reply.
+/// Integers that must all lie in [lowest, lowest + count), where `count` is at least 1.
+struct RangeCheck {
+  std::int64_t lowest = 0;
+  std::uint64_t count = 1;
+  Reason reason = reason::kIndexOutOfRange;
+  std::string before{};  ///< The message is this, the integer, and `after`.
+  std::string after{};
+
+  /// Added to each with wrapping, it makes all those in range less than all the others.
+  std::int64_t shift() const {
+    return static_cast<std::int64_t>((std::uint64_t{1} << 63) - static_cast<std::uint64_t>(lowest));
+  }
+
+  /// Given the greatest of them after the shift.
+  Status verdict(std::int64_t greatest) const {
+    const std::uint64_t above = static_cast<std::uint64_t>(greatest) + (std::uint64_t{1} << 63);
+    if (above < count) return OkStatus();
+    return error(reason, before, static_cast<std::int64_t>(above + lowest), after);
+  }
+};
+
+/// Copies the next rows of a result to the host, for the reply, or else an int64 for a check.
 struct CopyOut {
   std::size_t output = 0;
+  std::optional<std::size_t> check{};
 };
 
 /// Copies from a buffer on any device to one on the step's.
@@ -60,7 +83,7 @@ struct CopyAcross {};
 struct Step {
   std::size_t device = 0;  ///< All that it touches is here, but for the source of a CopyAcross.
   std::variant<CopyIn, CopyOut, CopyAcross, Launch> action;
-  std::vector<Region> reads{};  ///< For a launch, one for each of its inputs.
+  std::vector<Region> reads{};  ///< For a launch, one for each input that has a buffer.
   std::optional<Region> write{};
   /// Earlier steps that write what this one reads. A device runs a job's steps of one kind in
   /// order, so the last of each kind stands for the rest.
@@ -83,6 +106,7 @@ struct Plan {
   /// For each output of the program, its extents in order if it is kept, and otherwise nothing.
   std::vector<std::vector<BufferId>> outputs;
   std::vector<Demand> demands;  ///< By device.
+  std::vector<RangeCheck> checks;
 };
 
 /// The estimated time of the steps on its busiest device.

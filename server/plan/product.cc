@@ -4,7 +4,7 @@
 #include <array>
 
 #include "core/shape.h"
-#include "server/plan/division.h"
+#include "server/plan/epilogue.h"
 #include "server/plan/lowering.h"
 #include "server/plan/movement.h"
 #include "server/plan/operations.h"
@@ -28,21 +28,26 @@ Use as_matrices(const Spread& tensor, bool left, bool transposed, std::size_t ba
   return {rearranged(tensor, own), std::move(axes)};
 }
 
-/// The type that holds a part of a sum without rounding it more than the whole would be.
-DType sum_dtype(DType result) {
-  return is_float(result) && size_of(result) == 2 ? DType::kFloat32 : result;
-}
-
 class ProductPlanner {
  public:
-  ProductPlanner(PlanBuilder& plan, Precision precision, std::array<Use, 2> uses, TensorType result)
+  ProductPlanner(PlanBuilder& plan, const PendingProduct& product, Epilogue epilogue = {})
       : plan_(plan),
-        precision_(precision),
-        uses_(std::move(uses)),
-        result_(std::move(result)),
+        precision_(product.precision),
+        uses_(product.uses),
+        result_(product.result),
+        epilogue_(std::move(epilogue)),
         space_(result_.shape) {
     space_.push_back(uses_[0].tensor.type.shape.back());
     split_ = divide(plan.setting(), space_, uses_, result_);
+  }
+
+  /// Whether each sum is whole after one launch, as an epilogue needs.
+  bool keeps_k_whole() const {
+    for (std::size_t part = 0; part < split_.parts.size(); ++part) {
+      const Box box = panels_of(uses_.at(1 - held_operand()), part, split_.box(space_, part))[0];
+      if (box.back().length != space_.back()) return false;
+    }
+    return true;
   }
 
   Spread run() { return split_.is_cut() && split_.axis == k_axis() ? sum_of_parts() : each_part(); }
@@ -73,9 +78,7 @@ class ProductPlanner {
       box.push_back(split_.parts[part].range);
       return work(part, box, out);
     };
-    partials.merge = [&](const View& rows, const View& out) {
-      lower_reduction(plan_, {ReduceOp::kSum}, rows, {true, false}, out);
-    };
+    partials.merge = [&](const View& rows, const View& out) { add_rows(plan_, rows, out); };
     return merge_partials(plan_, partials);
   }
 
@@ -149,9 +152,14 @@ class ProductPlanner {
               views.at(1 - held) = take(uses_.at(1 - held), part, panel);
               const View target = slice(sums, within(panel, {box.begin(), box.end() - 1}));
               const bool narrow = round + 1 == boxes.size() && sums.buffer != out.buffer;
+              std::optional<View> bias;
+              if (const std::optional<Spread>& all = epilogue_.bias) {
+                bias = fetch(plan_, *all, {panel.end()[-2]}, plan_.device_of(out),
+                             Strides::kRepeatable);
+              }
               return [=, this] {
-                lower_product(plan_, {precision_, along_k && round > 0}, views[0], views[1],
-                              target);
+                lower_product(plan_, {precision_, along_k && round > 0, epilogue_.floor}, views[0],
+                              views[1], target, bias);
                 if (narrow) lower_copy(plan_, sums, out);
               };
             }};
@@ -160,16 +168,16 @@ class ProductPlanner {
   PlanBuilder& plan_;
   Precision precision_;
   std::array<Use, 2> uses_;
-  TensorType result_;  ///< With both m and n, even if an operand is a vector.
+  TensorType result_;
+  Epilogue epilogue_;
   Shape space_;
   Split split_;
 };
 
 }  // namespace
 
-Spread plan_product(PlanBuilder& plan, const MatMulOptions& options, const Spread& a,
-                    const Spread& b, const TensorType& type) {
-  if (a.type.elements() == 0) return plan_fill(plan, false, type);
+Formula pending_product(const MatMulOptions& options, const Spread& a, const Spread& b,
+                        const TensorType& type) {
   const std::size_t batch =
       std::max({a.type.shape.size(), b.type.shape.size(), std::size_t{2}}) - 2;
   std::array uses{as_matrices(a, true, options.transpose_a, batch),
@@ -182,7 +190,34 @@ Spread plan_product(PlanBuilder& plan, const MatMulOptions& options, const Sprea
   AxisList shown = all_axes(batch);
   if (a.type.shape.size() > 1) shown.push_back(batch);
   if (b.type.shape.size() > 1) shown.push_back(batch + 1);
-  return rearranged(ProductPlanner(plan, options.precision, std::move(uses), result).run(), shown);
+  return Formula::of(ProductLeaf{std::make_shared<PendingProduct>(
+                                     PendingProduct{options.precision, std::move(uses), result}),
+                                 shown},
+                     type);
+}
+
+Formula with_products_stored(PlanBuilder& plan, Formula formula,
+                             const std::function<bool(const PendingProduct&)>& stays) {
+  for (Leaf& leaf : formula.leaves) {
+    const auto* pending = std::get_if<ProductLeaf>(&leaf);
+    if (pending == nullptr) continue;
+    PendingProduct& product = *pending->product;
+    if (!product.stored) {
+      if (stays && stays(product)) continue;
+      product.stored = plan.admits(product.result) ? ProductPlanner(plan, product).run()
+                                                   : Spread::placeholder(plan, product.result);
+    }
+    leaf = rearranged(*product.stored, pending->axes);
+  }
+  return formula;
+}
+
+std::optional<Spread> product_with_epilogue(PlanBuilder& plan, const Formula& formula) {
+  const std::optional<Epilogue> epilogue = epilogue_in(formula);
+  if (!epilogue || epilogue->leaf.product->stored) return std::nullopt;
+  ProductPlanner planner(plan, *epilogue->leaf.product, *epilogue);
+  if (!planner.keeps_k_whole()) return std::nullopt;
+  return rearranged(planner.run(), epilogue->leaf.axes);
 }
 
 }  // namespace telemat

@@ -1,114 +1,95 @@
-#include <limits>
-
-#include "core/inference.h"
-#include "server/plan/lowering.h"
-#include "server/plan/movement.h"
+#include "core/shape.h"
+#include "server/plan/fold.h"
 #include "server/plan/operations.h"
-#include "server/plan/partials.h"
+#include "server/plan/reshaping.h"
 
 namespace telemat {
 namespace {
 
-Scalar empty_value(ReduceOp op) {
-  if (op == ReduceOp::kMean || op == ReduceOp::kVar || op == ReduceOp::kStd) {
-    return std::numeric_limits<double>::quiet_NaN();
+ReducePart part_of(const Box& box, const Shape& shape, const std::vector<bool>& reduced) {
+  ReducePart part;
+  Shape all;
+  Shape firsts;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!reduced[axis]) continue;
+    all.push_back(shape[axis]);
+    firsts.push_back(box[axis].first);
+    part.lengths.push_back(box[axis].length);
   }
-  return op == ReduceOp::kProd || op == ReduceOp::kAll;
-}
-
-/// An unsharded input in parts that are assigned to `devices`, though they are not yet there. They
-/// are small enough to be taken one at a time.
-Spread dealt_out(const Spread& input, const std::vector<std::size_t>& devices) {
-  constexpr std::size_t kFewestParts = 8;
-  std::vector<std::size_t> turns;
-  while (turns.size() < kFewestParts) turns.insert(turns.end(), devices.begin(), devices.end());
-  const Shape& shape = input.type.shape;
-  Spread dealt{
-      input.type, Split::even(shape, outermost_long_axis(input.views[0], shape), turns), {}};
-  for (std::size_t part = 0; part < dealt.split.parts.size(); ++part) {
-    dealt.views.push_back(slice(input.views[0], dealt.box(part)));
-  }
-  return dealt;
-}
-
-/// An unsharded input is reduced where it is, unless that has no room. Here and below, `result`
-/// keeps every axis.
-Spread settled(PlanBuilder& plan, const Spread& input, const TensorType& result) {
-  const PlanSetting& setting = plan.setting();
-  const Shape& shape = input.type.shape;
-  if (input.split.is_cut()) return input;
-  if (setting.spreads() && input.type.elements() > 1 &&
-      setting.fills_a_device(input.type.size_bytes() + result.size_bytes())) {
-    return dealt_out(input, setting.spread_over);
-  }
-  if (!setting.crowded && !plan.held_on(input.views[0], setting.home)) return input;
-  return Spread::of_rows(plan, input.type,
-                         {fetch(plan, input, whole(shape), setting.home, Strides::kRepeatable)});
-}
-
-/// Each part gives whole outputs, where it lies.
-Spread reduce_each_part(PlanBuilder& plan, const Reduction& reduction, Spread input,
-                        const std::vector<bool>& reduced, const TensorType& result) {
-  if (!input.split.is_cut())
-    input.split = Split::none(result.shape, plan.device_of(input.views[0]));
-  Spread out = Spread::allocate(plan, result, input.split, all_axes(reduced.size()));
-  for (std::size_t part = 0; part < out.views.size(); ++part) {
-    const View view = fetch_part(plan, input, part, input.split.parts[part].device);
-    lower_reduction(plan, reduction, view, reduced, out.views[part]);
-  }
-  return out;
-}
-
-/// The axis that is cut is reduced, so each part gives a state for every output.
-Spread reduce_across_parts(PlanBuilder& plan, const Reduction& reduction, const Spread& input,
-                           const std::vector<bool>& reduced, const TensorType& result) {
-  const Shape& shape = input.type.shape;
-  const Split& split = input.split;
-  std::int64_t inner = 1;
-  for (std::size_t axis = split.axis + 1; axis < shape.size(); ++axis) {
-    if (reduced[axis]) inner *= shape[axis];
-  }
-  const std::int64_t length = input.type.elements() / result.elements();
-  const CombineKernel combine{
-      reduction.op, input.type.dtype,
-      static_cast<double>(std::max<std::int64_t>(length - reduction.options.ddof, 0))};
-
-  Partials partials{result, split.devices(), DType::kInt64, state_words(reduction.op)};
-  partials.compute = [&](std::size_t part, const Box& box, const View& out) {
-    const auto reduce = [&, part, box, out] {
-      const auto [device, range] = split.parts[part];
-      View view = fetch_part(plan, input, part, device);
-      for (std::size_t axis = 0; axis < box.size(); ++axis) {
-        if (!reduced[axis]) view = slice(std::move(view), axis, box[axis]);
-      }
-      const ReducePart place{range.first * inner, range.length * inner, shape[split.axis] * inner};
-      lower_reduction(plan, reduction, view, reduced, out, place);
-    };
-    return Work{1, [reduce](std::size_t) { return reduce; }};
-  };
-  partials.merge = [&](const View& rows, const View& out) {
-    lower_combine(plan, combine, rows, out);
-  };
-  return merge_partials(plan, partials);
+  part.strides = dense_strides(all);
+  for (std::size_t i = 0; i < all.size(); ++i) part.offset += firsts[i] * part.strides[i];
+  return part;
 }
 
 }  // namespace
 
-Spread plan_reduction(PlanBuilder& plan, const Reduction& reduction, const Spread& input,
+Spread plan_reduction(PlanBuilder& plan, const Reduction& reduction, const Formula& input,
                       const TensorType& type) {
-  if (input.type.elements() == 0) return plan_fill(plan, empty_value(reduction.op), type);
-  const std::vector<bool> reduced = *reduced_axes(reduction.options, input.type);
-  TensorType result{type.dtype, input.type.shape};
+  Fold fold{*reduced_axes(reduction.options, input.type),
+            {type.dtype, input.type.shape},
+            state_words(reduction.op)};
   AxisList shown;
-  for (std::size_t axis = 0; axis < reduced.size(); ++axis) {
-    if (reduced[axis]) result.shape[axis] = 1;
-    if (!reduced[axis] || reduction.options.keepdims) shown.push_back(axis);
+  for (std::size_t axis = 0; axis < fold.reduced.size(); ++axis) {
+    if (fold.reduced[axis]) fold.result.shape[axis] = 1;
+    if (!fold.reduced[axis] || reduction.options.keepdims) shown.push_back(axis);
   }
-  const Spread placed = settled(plan, input, result);
-  const bool across = placed.split.is_cut() && reduced[placed.split.axis];
-  return rearranged(across ? reduce_across_parts(plan, reduction, placed, reduced, result)
-                           : reduce_each_part(plan, reduction, placed, reduced, result),
-                    shown);
+  fold.fold = [&](const LocalFormula& tile, const Box& box, const View& out, bool finish) {
+    lower_reduction(
+        plan, reduction, tile, fold.reduced, out,
+        finish ? std::nullopt : std::optional(part_of(box, input.type.shape, fold.reduced)));
+  };
+  const std::int64_t length = input.type.elements() / type.elements();
+  const auto divisor =
+      static_cast<double>(std::max<std::int64_t>(length - reduction.options.ddof, 0));
+  fold.merge = [&](const View& rows, const View& out, bool finish) {
+    lower_merge(plan, CombineKernel{reduction.op, input.type.dtype, divisor, finish}, rows,
+                fold.state_words, out, finish ? 1 : fold.state_words);
+  };
+  return rearranged(plan_fold(plan, input, fold), shown);
+}
+
+std::array<Spread, 2> plan_topk(PlanBuilder& plan, const TopK& top, const Formula& input) {
+  const std::size_t axis = *resolve_axis(top.options.axis, input.type);
+  const Ranking ranking{top.k, top.options.smallest};
+  Fold fold{std::vector<bool>(input.type.shape.size()),
+            {DType::kInt64, input.type.shape},
+            ranking.words(),
+            ranking.words()};
+  fold.reduced[axis] = true;
+  fold.result.shape[axis] = 1;
+  fold.fold = [&](const LocalFormula& tile, const Box& box, const View& out, bool) {
+    lower_top(plan, ranking, tile, fold.reduced, box[axis].first, out);
+  };
+  fold.merge = [&](const View& rows, const View& out, bool) {
+    lower_merge(plan, MergeTopKernel{input.type.dtype, ranking}, rows, ranking.words(), out,
+                ranking.words());
+  };
+
+  // Both results are views of the states.
+  Spread states = plan_fold(plan, input, fold);
+  states.type.shape[axis] = top.k;
+  if (!states.split.is_cut()) {
+    states.split = Split::none(states.type.shape, states.split.parts[0].device);
+  }
+  for (View& view : states.views) {
+    view.type.shape[axis] = top.k;
+    view.strides[axis] = 2;
+  }
+  Spread values = reinterpreted(states, input.type.dtype);
+  const auto scale = static_cast<std::int64_t>(sizeof(std::int64_t) / size_of(input.type.dtype));
+  for (View& view : values.views) {
+    for (std::int64_t& stride : view.strides) stride *= scale;
+  }
+  for (View& view : states.views) ++view.offset;
+  return {std::move(values), std::move(states)};
+}
+
+void plan_check(PlanBuilder& plan, const Spread& integers, RangeCheck check) {
+  const std::array operands{cast(Formula::of(integers), DType::kInt64),
+                            Formula::constant(check.shift(), DType::kInt64)};
+  const Formula shifted = applied(ElementwiseOp::kAdd, operands, operands[0].type);
+  plan.check(plan_reduction(plan, {ReduceOp::kMax}, shifted, {DType::kInt64, {}}).views[0],
+             std::move(check));
 }
 
 }  // namespace telemat

@@ -41,6 +41,14 @@ struct PlanSetting {
     return std::bit_floor(std::clamp<std::size_t>(device_bytes / 16, 64, std::size_t{128} << 20));
   }
 
+  /// A product that is larger than this runs in tiles if it only feeds reductions.
+  std::size_t tile_bytes() const {
+    return std::bit_floor(std::clamp<std::size_t>(device_bytes / 16, 64, std::size_t{1} << 30));
+  }
+
+  /// Such a value is computed again for each of its users, rather than stored.
+  bool is_huge(const TensorType& type) const { return type.size_bytes() > device_bytes / 4; }
+
   /// Whether a device that holds this much has too little left to work in.
   bool fills_a_device(std::size_t bytes) const { return bytes + 2 * panel_bytes() > device_bytes; }
 

@@ -58,13 +58,20 @@ Spread Spread::of_rows(const PlanBuilder& plan, const TensorType& type, std::vec
 }
 
 Spread Spread::allocate(PlanBuilder& plan, const TensorType& type, const Split& split,
-                        const AxisList& order) {
+                        const AxisList& order, std::int64_t words) {
   Spread tensor{type, split, {}};
   for (std::size_t part = 0; part < split.parts.size(); ++part) {
-    tensor.views.push_back(
-        plan.allocate(split.parts[part].device, {type.dtype, shape_of(tensor.box(part))}, order));
+    const TensorType own{type.dtype, shape_of(tensor.box(part))};
+    View& view = tensor.views.emplace_back(
+        plan.allocate(split.parts[part].device, {type.dtype, {own.elements(), words}}));
+    view = {view.buffer, own, strides_in(own.shape, order)};
+    for (std::int64_t& stride : view.strides) stride *= words;
   }
   return tensor;
+}
+
+Spread Spread::placeholder(PlanBuilder& plan, const TensorType& type) {
+  return of_rows(plan, type, {plan.allocate(plan.setting().home, type)});
 }
 
 Spread rearranged(Spread tensor, const AxisList& axes) {
@@ -105,7 +112,7 @@ void interleave(PlanBuilder& plan, const std::vector<Work>& shares) {
     }
     for (const Work::Rest& rest : begun) rest();
     begun = std::move(next);
-    if (!plan.check_length().ok()) return;
+    if (!plan.status().ok()) return;
   }
 }
 

@@ -11,6 +11,7 @@ namespace telemat {
 struct Part {
   std::size_t device = 0;
   Tile range{};  ///< Along the axis that is cut.
+  bool operator==(const Part&) const = default;
 };
 
 /// How an index space is dealt to devices. With one part, it is not cut at all.
@@ -22,6 +23,7 @@ struct Split {
   /// Along an axis that is longer than 1.
   static Split even(const Shape& shape, std::size_t axis, const std::vector<std::size_t>& devices);
 
+  bool operator==(const Split&) const = default;
   bool is_cut() const { return parts.size() > 1; }
   std::vector<std::size_t> devices() const;
   Box box(const Shape& shape, std::size_t part) const;
@@ -32,7 +34,8 @@ struct Split {
 };
 
 /// A value of a program. One that is on the server is cut by rows or not at all, but a transpose
-/// or a product can leave one cut along any axis. An empty one is never cut.
+/// or a product can leave one cut along any axis. Parts of a concatenation share devices. An
+/// empty one is never cut.
 struct Spread {
   TensorType type;
   Split split;
@@ -40,10 +43,14 @@ struct Spread {
 
   /// From views that follow one another along axis 0.
   static Spread of_rows(const PlanBuilder& plan, const TensorType& type, std::vector<View> views);
-  /// New buffers, each with its axes in `order` in memory.
+  /// New buffers, each with its axes in `order` in memory. Each element is the first of
+  /// `words` that follow one another.
   static Spread allocate(PlanBuilder& plan, const TensorType& type, const Split& split,
-                         const AxisList& order);
+                         const AxisList& order, std::int64_t words = 1);
+  /// A tensor that nothing writes: one that is empty, or part of a plan that has been refused.
+  static Spread placeholder(PlanBuilder& plan, const TensorType& type);
 
+  bool operator==(const Spread&) const = default;
   Box box(std::size_t part) const { return split.box(type.shape, part); }
 };
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/shape.h"
+#include "server/plan/estimate.h"
 
 namespace telemat {
 
@@ -87,7 +88,8 @@ bool is_contiguous(const View& view) {
 }
 
 Region region_of(const View& view) {
-  return {view.buffer, {view.offset * size_of(view.type.dtype), view.type.size_bytes()}};
+  if (view.type.elements() == 0) return {view.buffer};
+  return {view.buffer, footprint({view.type.dtype, view.offset, view.strides}, view.type.shape)};
 }
 
 }  // namespace telemat

@@ -14,6 +14,7 @@ struct View {
   TensorType type;
   Shape strides;
   std::int64_t offset = 0;
+  bool operator==(const View&) const = default;
 };
 
 /// A range along each axis.
@@ -47,7 +48,7 @@ bool is_dense(const View& view);
 /// In any order of its axes, with no gaps.
 bool is_contiguous(const View& view);
 
-/// The bytes of a contiguous view.
+/// From the first byte of a view to its last.
 Region region_of(const View& view);
 
 }  // namespace telemat

@@ -45,10 +45,19 @@ v1::Result& next_result(Response& response) {
 
 v1::Result& next_result(v1::ExecuteResponse& response) { return *response.add_results(); }
 
+template <class Response>
+void describe(const JobResult& result, Response& response) {
+  if constexpr (requires { response.explanation(); }) {
+    if (result.explanation)
+      return wire::encode(*result.explanation, *response.mutable_explanation());
+  }
+  wire::encode(result.report, *response.mutable_report());
+}
+
 bool is_small(const JobResult& result) {
   std::size_t bytes = 0;
   for (const JobResult::Item& item : result.items) bytes += 64 + item.tensor.bytes.size();
-  return bytes <= std::size_t{16} << 10;
+  return !result.explanation && bytes <= std::size_t{16} << 10;
 }
 
 template <class Request, class Response>
@@ -67,13 +76,16 @@ Task run_job(Call& call) {
   StatusOr<Program> program =
       status.ok() ? wire::decode(message, request) : StatusOr<Program>(status);
   if (!program.ok()) {
-    call.engine().jobs().reject(call.tenant(), outputs, release, program.status());
+    call.engine().jobs().reject(call.tenant(),
+                                request->explain() ? std::span<const Output>() : outputs, release,
+                                program.status());
     co_return program.status();
   }
 
+  program->explain = request->explain();
+  const Sender sender{call.tenant(), call.context().peer()};
   Pending<JobResult> pending = call.pending<JobResult>();
-  call.engine().jobs().execute(call.tenant(), *std::move(program), release,
-                               pending.completion(is_small));
+  call.engine().jobs().execute(sender, *std::move(program), release, pending.completion(is_small));
   CO_ASSIGN_OR_RETURN(const JobResult result, co_await pending);
 
   Response response;
@@ -85,7 +97,7 @@ Task run_job(Call& call) {
     item.set_generation(result.items[i].generation);
     wire::encode(result.items[i].shards, *item.mutable_shards());
   }
-  wire::encode(result.report, *response.mutable_report());
+  describe(result, response);
   co_return call.reply(response);
 }
 

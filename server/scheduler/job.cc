@@ -44,7 +44,7 @@ Job::Job(Fleet& fleet, JobRequest request, Plan plan, Ticket ticket)
     Progress& progress = progress_[id];
     steps[step.device].push_back(id);
     if (const auto* launch = std::get_if<Launch>(&step.action)) {
-      progress.launchable = fleet.devices[step.device].device.prepare(*launch, request_.tenant);
+      progress.launchable = fleet.devices[step.device].device.prepare(*launch, request_.sender);
     } else if (const auto* copy = std::get_if<CopyIn>(&step.action)) {
       // Every device that reads an input copies it from one place.
       if (!input_offsets.contains(copy->input))
@@ -100,7 +100,7 @@ bool Job::inputs_placed() {
 
 StatusOr<bool> Job::start(Replicas& replicas) {
   std::unique_ptr<Staging> pinned =
-      fleet_.devices[plan_.home].inlined.take(request_.tenant, pinned_bytes_);
+      fleet_.devices[plan_.home].inlined.take(request_.sender.tenant, pinned_bytes_);
   if (pinned == nullptr || !memory_.reserve(replicas, ticket_.replica ? &DeviceState::replicas
                                                                       : &DeviceState::tensors)) {
     return false;
@@ -202,10 +202,12 @@ Status Job::run(StepId id) {
             return fleet_.links.copy(plan_.buffers[from.buffer].device, at(from), step.device,
                                      at(*step.write), from.bytes.size_bytes);
           },
-          [&](const Launch&) {
-            std::vector<const std::byte*> inputs;
-            inputs.reserve(step.reads.size());
-            for (const Region& read : step.reads) inputs.push_back(memory_.address(read.buffer));
+          [&](const Launch& launch) {
+            std::vector<const std::byte*> inputs(launch.inputs.size());
+            for (std::size_t i = 0, read = 0; i < inputs.size(); ++i) {
+              if (launch.inputs[i].role == Role::kPositions) continue;
+              inputs[i] = memory_.address(step.reads[read++].buffer);
+            }
             return progress_[id].launchable->run(
                 stream,
                 {inputs, memory_.address(step.write->buffer), memory_.scratch(step.device)});
@@ -233,6 +235,11 @@ void Job::retire(Lane& lane, const Lane::Queued& queued) {
       end->seconds_since(*queued.start);
   if (Backlog* backlog = backlog_of(lane, step)) {
     backlog->seconds = --backlog->steps == 0 ? 0 : backlog->seconds - step.seconds;
+  }
+  if (const auto* copy = std::get_if<CopyOut>(&step.action); copy != nullptr && copy->check) {
+    std::int64_t greatest = 0;
+    std::memcpy(&greatest, &pinned_->bytes()[progress_[queued.id].pinned_offset], sizeof greatest);
+    fail(plan_.checks[*copy->check].verdict(greatest));
   }
   lane.load.split(nanoseconds_of(step));
   --queued_;
@@ -272,35 +279,6 @@ bool Job::finished() {
   if (has_queued_steps()) return false;
   fail_with_inputs();
   return failed() || (!awaits_bytes() && retired_ == plan_.steps.size());
-}
-
-JobOutcome Job::outcome(Time now) {
-  report_.device = plan_.home;
-  report_.queue_seconds = to_seconds(started_.value_or(now) - request_.accepted);
-  for (const Lane& lane : lanes_) {
-    if (!lane.steps.empty()) report_.devices.push_back(lane.state.index);
-    report_.compute_seconds = std::max(report_.compute_seconds, lane.compute_seconds);
-    report_.transfer_seconds = std::max(report_.transfer_seconds, lane.transfer_seconds);
-  }
-  JobOutcome outcome{{}, std::move(report_)};
-  for (ValueRef& value : memory_.take_results()) outcome.outputs.push_back({std::move(value)});
-  // The parts of a reply are copied out in order.
-  for (StepId id = 0; id < plan_.steps.size(); ++id) {
-    const auto* copy = std::get_if<CopyOut>(&plan_.steps[id].action);
-    if (copy == nullptr) continue;
-    std::shared_ptr<std::string>& bytes = outcome.outputs[copy->output].bytes;
-    if (bytes == nullptr) bytes = std::make_shared<std::string>();
-    bytes->append(reinterpret_cast<const char*>(&pinned_->bytes()[progress_[id].pinned_offset]),
-                  plan_.steps[id].reads[0].bytes.size_bytes);
-  }
-  return outcome;
-}
-
-void Job::answer(Time now) {
-  const Completion<JobOutcome> done = std::exchange(request_.done, nullptr);
-  if (!done) return;
-  if (failed()) return done(failure_);
-  done(outcome(now));
 }
 
 }  // namespace telemat

@@ -56,6 +56,7 @@ class Job {
   Job& operator=(const Job&) = delete;
 
   const Plan& plan() const { return plan_; }
+  bool explains() const { return request_.explain; }
   const Ticket& ticket() const { return ticket_; }
   const JobMemory& memory() const { return memory_; }
   /// In order of devices. The home has one even if it has no steps.
@@ -111,6 +112,7 @@ class Job {
   Status wait_for_writers(const Step& step);
   Status run(StepId id);
   void retire(Lane& lane, const Lane::Queued& queued);
+  Explanation explanation() const;
   JobOutcome outcome(Time now);
 
   Fleet& fleet_;

@@ -13,7 +13,7 @@ void JobQueue::submit(JobRequest request) {
   if (!plan.ok()) return request.done(plan.status());
   for (const Miss& miss : misses_of(fleet_, request, *plan)) {
     const auto& value = std::get<ValueRef>(request.inputs[miss.input]);
-    if (replicas_.miss(*value, miss.device, miss.seconds))
+    if (!request.explain && replicas_.miss(*value, miss.device, miss.seconds))
       wanted_replicas_.emplace_back(value, miss.device);
   }
   waiting_.emplace_back(fleet_, std::move(request), *std::move(plan),
@@ -42,7 +42,8 @@ StatusOr<Pace> JobQueue::advance(Time now) {
 
 JobQueue::Jobs::iterator JobQueue::end(Jobs& jobs, Jobs::iterator job, Time now) {
   job->answer(now);
-  for (const Lane& lane : job->lanes()) lane.state.finished_jobs += job->ticket().replica ? 0 : 1;
+  const bool counts = !job->ticket().replica && !job->explains();
+  for (const Lane& lane : job->lanes()) lane.state.finished_jobs += counts ? 1 : 0;
   return jobs.erase(job);
 }
 
@@ -62,7 +63,7 @@ Status JobQueue::admit(Time now) {
         gates.started(*job);
         running_.splice(running_.end(), waiting_, job++);
         break;
-      case Verdict::kFailed:
+      case Verdict::kEnded:
         job = end(waiting_, job, now);
         break;
       case Verdict::kPlaceAgain:
@@ -80,10 +81,11 @@ StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, Gates& gates) {
   if (!job.memory().has_replicas()) return Verdict::kPlaceAgain;
   ASSIGN_OR_RETURN(const bool prepared, job.prepared());
   compiling_ = compiling_ || !prepared;
+  if (prepared && job.explains()) return Verdict::kEnded;
   // It must not hold memory that one of its own inputs is waiting for.
   if (!prepared || !job.inputs_placed()) return Verdict::kWait;
   job.fail(check_limits(job));
-  if (job.failed()) return Verdict::kFailed;
+  if (job.failed()) return Verdict::kEnded;
 
   const auto has_room = [&](const Lane& lane) {
     return job.memory().has_room_on(lane.state.index);
@@ -118,12 +120,13 @@ JobQueue::Verdict JobQueue::judge_without_room(Job& job) const {
   }
   if (choice && ticket.misplacements < 2 && changed) return Verdict::kPlaceAgain;
   job.fail(refusal);
-  return Verdict::kFailed;
+  return Verdict::kEnded;
 }
 
 bool JobQueue::is_behind_another(const Job& job, std::size_t device) const {
   const auto ahead = [&](const Job& other) {
-    return other.ticket().number < job.ticket().number && other.involves(device);
+    return other.ticket().number < job.ticket().number && !other.explains() &&
+           other.involves(device);
   };
   return std::ranges::any_of(running_, ahead) || std::ranges::any_of(waiting_, ahead);
 }

@@ -28,7 +28,7 @@ class JobQueue {
  private:
   using Jobs = std::list<Job>;
 
-  enum class Verdict : std::uint8_t { kWait, kStarted, kFailed, kPlaceAgain };
+  enum class Verdict : std::uint8_t { kWait, kStarted, kEnded, kPlaceAgain };
 
   Status admit(Time now);
   StatusOr<Verdict> judge(Job& job, Gates& gates);

@@ -18,19 +18,21 @@ struct JobOutcome {
   };
   std::vector<Output> outputs;
   JobReport report;
+  std::optional<Explanation> explanation{};  ///< Instead of the others.
 };
 
 struct JobRequest {
   /// What the scheduler needs of each program input; nothing for a scalar.
   using Input = std::variant<std::monostate, InlineTensor, ValueRef>;
 
-  Tenant tenant;
+  Sender sender;
   /// Called for each placement that is considered, and again if that ceases to be possible.
   std::function<StatusOr<Plan>(PlanSetting)> plan;
   std::vector<Input> inputs;
   std::optional<std::uint32_t> device;  ///< The one that the client has named.
   Time accepted;
   Completion<JobOutcome> done;
+  bool explain = false;  ///< It ends once its kernels are ready, and reads none of its inputs.
 
   /// Null unless that input is on the server.
   Value* resident(std::size_t input) const {

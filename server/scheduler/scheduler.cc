@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/plan/tiler.h"
+
 namespace telemat {
 namespace {
 
@@ -41,6 +43,15 @@ void Scheduler::submit(JobRequest request) {
   refusal.Update(check_device(request.device));
   if (!refusal.ok()) return request.done(refusal);
   jobs_.submit(std::move(request));
+}
+
+ValueRef Scheduler::imagine(const TensorType& type, std::optional<std::uint32_t> device) const {
+  std::vector<Extent> extents{{device.value_or(0), {0, type.size_bytes()}}};
+  if (type.size_bytes() > fleet_.devices[device.value_or(0)].memory.capacity_bytes()) {
+    extents = even_extents(type, fleet_.devices.size());
+  }
+  std::vector<Allocation> memory(extents.size());
+  return std::make_shared<Value>(std::move(extents), std::move(memory));
 }
 
 StatusOr<ValueRef> Scheduler::allocate(const TensorType& type, const Placement& placement) {

@@ -38,6 +38,9 @@ class Scheduler {
 
   void submit(JobRequest request);
 
+  /// A value with no memory, to stand for an input that a job that only explains lacks.
+  ValueRef imagine(const TensorType& type, std::optional<std::uint32_t> device) const;
+
   /// A pending value for an upload.
   StatusOr<ValueRef> allocate(const TensorType& type, const Placement& placement = {});
 

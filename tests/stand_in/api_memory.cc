@@ -147,6 +147,13 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMe
   });
 }
 
+cudaError_t cudaMemsetAsync(void* to, int /*value*/, std::size_t size, cudaStream_t stream) {
+  return call([&](Machine& machine) {
+    machine.locate(to, size);
+    machine.launch("cudaMemsetAsync", {{}, {to}}, stream);
+  });
+}
+
 cudaError_t cudaMemcpyPeerAsync(void* to, int to_gpu, const void* from, int from_gpu,
                                 std::size_t size, cudaStream_t stream) {
   return call([&](Machine& machine) {

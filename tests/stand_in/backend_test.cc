@@ -28,7 +28,7 @@ Launch product_launch() {
 }
 
 std::unique_ptr<Launchable> prepared(Device& device, const Launch& launch) {
-  auto launchable = device.prepare(launch, "test");
+  auto launchable = device.prepare(launch, {"test"});
   while (!must(launchable->ready())) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   return launchable;
 }

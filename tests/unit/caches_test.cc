@@ -18,13 +18,13 @@ TEST(Workers, TenantsTakeTurns) {
   std::latch posted(1);
   std::latch finished(5);
   Workers workers(1);
-  workers.post("a", [&] {
+  workers.post({"a"}, [&] {
     started.count_down();
     posted.wait();
   });
   started.wait();
   for (const char* tenant : {"a", "a", "a", "b", "b"}) {
-    workers.post(tenant, [&, tenant] {
+    workers.post({tenant}, [&, tenant] {
       order += tenant;
       finished.count_down();
     });
@@ -42,7 +42,7 @@ TEST(BackgroundCache, KeepsTheMostRecentResultsAndNoFailure) {
       ++made;
       return key == "bad" ? StatusOr<int>(absl::InternalError("")) : made;
     };
-    return cache.get(key, "", [&] { return task; }).get().value_or(-1);
+    return cache.get(key, {}, [&] { return task; }).get().value_or(-1);
   };
   EXPECT_EQ(get("a"), 1);
   EXPECT_EQ(get("b"), 2);

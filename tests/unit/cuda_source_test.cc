@@ -1,14 +1,17 @@
 // NVRTC needs no GPU, so these run wherever the CUDA backend is built.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <set>
 #include <thread>
 
+#include "core/signature.h"
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/source.h"
 #include "server/device/cuda/cubins.h"
 #include "tests/support/programs.h"
+#include "tests/support/random_programs.h"
 
 namespace telemat::testing {
 namespace {
@@ -42,26 +45,88 @@ void expect_compiles(const std::set<std::string>& distinct, int architecture) {
   }
 }
 
-TensorRef matrix(int dtype) { return resident({static_cast<DType>(dtype % kDTypes + 1), {8, 8}}); }
+DType dtype_at(int index) { return static_cast<DType>(index % kDTypes + 1); }
 
-TEST(CudaSource, EveryAddAndProductCompiles) {
-  std::vector<Program> programs;
+TensorRef matrix(int dtype) { return resident({dtype_at(dtype), {8, 8}}); }
+
+Group load_of(DType dtype) { return {{{Group::Kind::kLoad, dtype, {0}}}, {}}; }
+
+/// A map with every kind of node that can take or give `dtype`, and an input of each role.
+Launch everything_for(DType dtype) {
+  using Kind = Group::Kind;
+  constexpr std::size_t kElement = 0;
+  constexpr std::size_t kPosition = 1;
+  constexpr std::size_t kCondition = 2;
+  Group group{{{Kind::kLoad, dtype, {0}},
+               {Kind::kLoad, DType::kInt64, {1}},
+               {Kind::kScalar, DType::kBool, {0}},
+               {Kind::kLookup, dtype, {2, kPosition, 1}}},
+              {}};
+  std::size_t last = group.nodes.size() - 1;
+  // Each node feeds the next, so that the compiler cannot drop it.
+  const auto chain = [&](const Group::Node& node) {
+    const std::size_t added = group.nodes.size();
+    group.nodes.push_back(node);
+    if (node.dtype != dtype) group.nodes.push_back({Kind::kCast, dtype, {added}});
+    last = group.nodes.size() - 1;
+  };
+  for (const ElementwiseInfo& info : elementwise_operations()) {
+    const auto signature = signature_of(info.op, std::vector(info.operands, ValueType{{dtype}}));
+    if (!signature.ok() || signature->operands.back() != dtype) continue;
+    std::vector<std::size_t> operands(info.operands, kElement);
+    operands.back() = last;
+    if (info.op == ElementwiseOp::kWhere) operands[0] = kCondition;
+    chain({Kind::kApply, signature->result, operands, info.op});
+  }
+  for (int other = 0; other < kDTypes; ++other) chain({Kind::kCast, dtype_at(other), {last}});
+  if (is_float(dtype)) {
+    for (const Kind kind : {Kind::kUniform, Kind::kNormal}) {
+      group.nodes.push_back({kind, dtype, {kPosition, kPosition}});
+      chain({Kind::kApply, dtype, {last, group.nodes.size() - 1}, ElementwiseOp::kAdd});
+    }
+  }
+  return {MapKernel{group},
+          {},
+          {{dtype},
+           {.dtype = DType::kInt64, .role = Role::kPositions},
+           {.dtype = dtype, .role = Role::kTable}},
+          {dtype}};
+}
+
+TEST(CudaSource, EveryOperationAndCastCompilesForEveryDType) {
+  std::set<std::string> sources;
   for (int dtype = 0; dtype < kDTypes; ++dtype) {
-    programs.push_back(one_node(ElementwiseOp::kAdd, {matrix(dtype), matrix(dtype + 3)}));
-    programs.push_back(one_node(ElementwiseOp::kAdd, {matrix(dtype), Scalar(true)}));
+    sources.insert(cuda::module_source(everything_for(dtype_at(dtype))));
+  }
+  expect_compiles(sources, 90);
+}
+
+TEST(CudaSource, GroupsWithNoInputsCompile) {
+  const Group group{{{Group::Kind::kScalar, DType::kFloat32, {0}}}, {0}};
+  std::set<std::string> sources;
+  for (const Kernel& kernel :
+       std::vector<Kernel>{MapKernel{group}, ReduceKernel{group}, TopKernel{group, {}}}) {
+    sources.insert(cuda::module_source({kernel, {}, {}, {}}));
+  }
+  expect_compiles(sources, 90);
+}
+
+/// One dtype for each way that the kernel sums.
+TEST(CudaSource, ProductsCompile) {
+  std::vector<Program> programs;
+  for (const int dtype : {0, 2, 5, 6, 9}) {
     programs.push_back(one_node(MatMulOptions{}, {matrix(dtype), matrix(dtype)}));
   }
-  programs.push_back(one_node(ElementwiseOp::kAdd, {Scalar(1.0), Scalar(true)}));
   expect_compiles(sources_of(programs), 90);
 }
 
-/// Each reduction meets an integer and a floating-point type, and each type some reduction.
+/// Each reduction meets an integer or a floating-point type, and each type meets some reduction.
 TEST(CudaSource, EveryReductionCompiles) {
   std::vector<Program> programs;
+  programs.reserve(kReductions);
   for (int op = 0; op < kReductions; ++op) {
-    for (const int dtype : {op % 6, 6 + op % 4}) {
-      programs.push_back(one_node(Reduction{static_cast<ReduceOp>(op + 1)}, {matrix(dtype)}));
-    }
+    const int dtype = op % 2 == 0 ? 6 + op / 2 % 4 : op / 2;
+    programs.push_back(one_node(Reduction{static_cast<ReduceOp>(op + 1)}, {matrix(dtype)}));
   }
   expect_compiles(sources_of(programs), 90);
 }
@@ -70,13 +135,43 @@ TEST(CudaSource, EveryCombinationOfPartsCompiles) {
   std::set<std::string> sources;
   for (int number = 0; number < kReductions; ++number) {
     const auto op = static_cast<ReduceOp>(number + 1);
-    for (const int dtype : {number % 6, 6 + number % 4}) {
-      const auto element = static_cast<DType>(dtype + 1);
+    for (const DType element : {dtype_at(number % 6), dtype_at(6 + number % 4)}) {
       sources.insert(
           cuda::module_source({CombineKernel{op, element}, {}, {}, {result_dtype(op, element)}}));
     }
   }
   expect_compiles(sources, 90);
+}
+
+TEST(CudaSource, RankingsAndSegmentSumsCompile) {
+  std::set<std::string> sources;
+  for (const DType dtype : {DType::kBool, DType::kInt64, DType::kBFloat16, DType::kFloat64}) {
+    const Layout states{DType::kInt64};
+    const Layout labels{is_float(dtype) ? DType::kInt64 : DType::kUInt8};
+    const Layout sums{result_dtype(ReduceOp::kSum, dtype)};
+    sources.insert(cuda::module_source({TopKernel{load_of(dtype), {}}, {}, {{dtype}}, states}));
+    sources.insert(cuda::module_source({MergeTopKernel{dtype, {}}, {}, {states}, states}));
+    sources.insert(cuda::module_source({SegmentKernel{}, {}, {{dtype}, labels}, sums}));
+  }
+  expect_compiles(sources, 90);
+}
+
+/// Only the longest source of each, which has the largest group: all of them would take minutes.
+TEST(CudaSource, TheKernelsOfRandomProgramsCompile) {
+  std::set<std::string> longest;
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    ProgramMaker maker(seed, 24);
+    const std::vector<Plain> tensors{maker.tensor(), maker.tensor()};
+    const RandomProgram random = maker.program(tensors, kNumbers);
+    Program program{{}, random.nodes, {}};
+    for (const Plain& tensor : tensors) program.inputs.emplace_back(resident(tensor.type));
+    program.inputs.insert(program.inputs.end(), random.numbers.begin(), random.numbers.end());
+    program.inputs.emplace_back(random.scalar);
+    program.outputs.push_back({random.outputs[0], kKept});
+    const std::set<std::string> sources = sources_of({program});
+    if (!sources.empty()) longest.insert(std::ranges::max(sources, {}, std::ranges::size));
+  }
+  expect_compiles(longest, 90);
 }
 
 TEST(CudaSource, CompilesForTheOldestAndTheNewestGpus) {
@@ -111,6 +206,22 @@ TEST(CudaSource, SizesAxesAndScalarsAreNotInTheSource) {
     programs.push_back(one_node(Reduction{ReduceOp::kSum, {{static_cast<int>(size % 2)}}}, {x}));
   }
   EXPECT_EQ(sources_of(programs).size(), 2);
+}
+
+TEST(CudaSource, NorAreKSegmentsSeedsOrFloors) {
+  const auto sources_for = [](std::int64_t size) {
+    const TensorRef x = resident({DType::kFloat32, {size, size}});
+    const auto seed = static_cast<std::uint64_t>(size);
+    std::set<std::string> sources = sources_of({
+        one_node(TopK{size / 2}, {x}),
+        one_node(SegmentSum{size}, {x, resident({DType::kInt32, {size}})}),
+        one_node(Random{Distribution::kNormal, *x.type, seed}, {}),
+        one_node(ElementwiseOp::kPower, {x, Scalar(size / 2)}),
+    });
+    sources.insert(cuda::module_source({ProductKernel{.floor = seed}, {}, {{}, {}}, {}}));
+    return sources;
+  };
+  EXPECT_EQ(sources_for(6), sources_for(200));
 }
 
 }  // namespace

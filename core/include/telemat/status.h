@@ -36,6 +36,7 @@ struct DeviceStatus {
   std::uint64_t queued_steps = 0;
   std::uint64_t queued_copies = 0;
   std::uint64_t finished_jobs = 0;
+  std::uint64_t built_kernels = 0;
 
   std::optional<std::uint32_t> utilization_percent;
   std::optional<std::uint32_t> temperature_celsius;

@@ -1,6 +1,7 @@
 // Element types, shapes and the options of operations: plain values that client and server share.
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -59,7 +60,7 @@ struct TensorType {
 
   std::int64_t elements() const;
   std::size_t size_bytes() const;
-  bool operator==(const TensorType&) const = default;
+  auto operator<=>(const TensorType&) const = default;
 };
 
 struct MatMulOptions {
@@ -67,12 +68,29 @@ struct MatMulOptions {
   bool transpose_b = false;
   std::optional<DType> out_dtype{};  ///< int32 from int8; float32 from float16 or bfloat16.
   Precision precision = Precision::kFull;
+  auto operator<=>(const MatMulOptions&) const = default;
 };
 
 struct ReduceOptions {
   Axes axes{};  ///< Negative axes count from the end. Empty means all.
   bool keepdims = false;
   std::uint32_t ddof = 0;  ///< For var and std: the divisor is the count less this.
+  auto operator<=>(const ReduceOptions&) const = default;
+};
+
+struct TopKOptions {
+  int axis = -1;
+  bool smallest = false;  ///< The least elements, in ascending order.
+  auto operator<=>(const TopKOptions&) const = default;
+};
+
+/// Python's `start:stop:step` along one axis. Negative ends count from the back, and ends beyond
+/// the axis are clipped to it.
+struct Range {
+  std::optional<std::int64_t> start{};
+  std::optional<std::int64_t> stop{};
+  std::int64_t step = 1;
+  auto operator<=>(const Range&) const = default;
 };
 
 /// The rows of a tensor that one device holds. A tensor with no axes counts as one row.

@@ -19,7 +19,7 @@ struct Axis {
 };
 
 struct Source {
-  const void* data;
+  const void* data;  ///< For Role::kPositions, the offset itself.
   Index strides[kMaxRank];
 };
 
@@ -37,9 +37,27 @@ constexpr int kMapDenseUnroll = 1;
 constexpr int kMapUnroll = 2;
 constexpr int kMapScalarUnroll = 4;
 
+/// The side of a transposing map's tile: in squares of one thread each, or else in elements.
+constexpr int kSquaresInTile = 16;
+constexpr int kScalarTile = 32;
+
+/// A thread holds a square of every input in its registers.
+constexpr int square_side(int element_bytes, int inputs) {
+  return element_bytes == 8 || inputs > 4 ? 2 : 4;
+}
+
+/// Blocks go down a band of tiles before they go across it, so that those that run together cover
+/// long runs of memory both ways.
+struct Tiling {
+  unsigned band;    ///< The tiles down one band.
+  unsigned across;  ///< The tiles across it.
+  unsigned bands;   ///< In each matrix of the batch.
+};
+
 struct MapArguments {
   void* out;
   Index count;
+  Tiling tiling;  ///< Only for the transposing kernels.
 };
 
 /// The bits [shift, shift + bits) of a thread's index number the threads that share an output.
@@ -62,7 +80,10 @@ struct ReduceArguments {
 
 /// As ReducePart.
 struct PartArguments {
-  Index offset, run, period;
+  Index offset;
+  int rank;
+  Index lengths[kMaxRank];
+  Index strides[kMaxRank];
 };
 
 struct CombineArguments {
@@ -73,6 +94,7 @@ struct CombineArguments {
   Index part_stride;
   double divisor;
   int parts;
+  bool finish;
 };
 
 /// How one thread of a reduction reads. Each load takes `across` outputs or `along` elements of
@@ -85,16 +107,31 @@ struct Access {
   bool nested;  ///< The reduced elements span several axes.
 };
 
-enum class Walk : unsigned char { kRows, kShortRows, kColumns, kSingles, kShortSingles, kNested };
+enum class Walk : unsigned char {
+  kRows,
+  kShortRows,
+  kColumns,
+  kSingles,
+  kShortSingles,
+  kNested,
+  kNestedRows,
+};
 
-constexpr Access access_of(Walk walk, int element_bytes) {
+constexpr Access access_of(Walk walk, int element_bytes, int inputs) {
+  // Each input has loads of its own in flight, and they all need registers.
+  const int share = inputs > 4 ? 4 : (inputs > 2 ? 2 : 1);
+  const auto shared = [share](int loads) { return loads > share ? loads / share : 1; };
   const int pack = kPackBytes / element_bytes;
-  if (walk == Walk::kRows) return {1, pack, element_bytes == 1 ? 2 : 4, 1, false};
-  if (walk == Walk::kShortRows) return {1, pack, 1, element_bytes == 1 ? 2 : 4, false};
-  if (walk == Walk::kColumns) return {pack < 4 ? pack : 4, 1, element_bytes < 4 ? 8 : 4, 1, false};
-  if (walk == Walk::kSingles) return {1, 1, element_bytes == 8 ? 8 : 16, 1, false};
-  if (walk == Walk::kShortSingles) return {1, 1, 4, 4, false};
-  return {1, 1, 4, 1, true};
+  const int packs = shared(element_bytes == 1 ? 2 : 4);
+  if (walk == Walk::kRows) return {1, pack, packs, 1, false};
+  if (walk == Walk::kNestedRows) return {1, pack, packs, 1, true};
+  if (walk == Walk::kShortRows) return {1, pack, 1, packs, false};
+  if (walk == Walk::kColumns) {
+    return {pack < 4 ? pack : 4, 1, shared(element_bytes < 4 ? 8 : 4), 1, false};
+  }
+  if (walk == Walk::kSingles) return {1, 1, shared(element_bytes == 8 ? 8 : 16), 1, false};
+  if (walk == Walk::kShortSingles) return {1, 1, 4, shared(4), false};
+  return {1, 1, shared(4), 1, true};
 }
 
 constexpr int kMaxStateBytes = 24;
@@ -114,8 +151,11 @@ struct Problem {
   MatrixArguments a, b, c;
   Index m, n, k;
   Index batches;
-  Index span;      ///< The part of k in one split.
-  void* partials;  ///< [splits][batches][m][n] sums, when there is more than one split.
+  Index span;        ///< The part of k in one split.
+  void* partials;    ///< [splits][batches][m][n] sums, when there is more than one split.
+  const void* bias;  ///< Null, or an element for each column.
+  unsigned long long floor;
+  int has_floor;
   int splits;
   int accumulate;  ///< Nonzero to add to what c holds.
   int batch_rank;

@@ -1,5 +1,5 @@
-// Finishes a reduction from the states of its parts. The generated code defines Reducer and Out
-// before this file.
+// Merges the states of a reduction's parts, into its result or into one state. The generated code
+// defines Reducer and Out before this file.
 #pragma once
 
 #include "parts.cuh"
@@ -17,7 +17,13 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   for (int part = 1; part < job.parts; ++part) {
     state = Reducer::merge(state, parts[part * job.part_stride].after(leader));
   }
-  static_cast<Stored<Out>*>(job.out)[output] = cast<Out>(Reducer::finish(state, job.divisor));
+  if (job.finish) {
+    static_cast<Stored<Out>*>(job.out)[output] = cast<Out>(Reducer::finish(state, job.divisor));
+  } else {
+    PartState<Reducer> merged = leader;
+    merged.state = state;
+    static_cast<PartState<Reducer>*>(job.out)[output] = merged;
+  }
 }
 
 }  // namespace telemat::cuda

@@ -20,9 +20,11 @@ struct Pack {
 
   __forceinline__ T operator[](int lane) const { return static_cast<T>(lanes[lane]); }
 
-  __forceinline__ void load(const void* data, Index offset) {
-    const auto word =
-        __ldg(reinterpret_cast<const Word<kBytes>*>(static_cast<const Stored<T>*>(data) + offset));
+  /// Unless it is `wanted`, nothing is read and the lanes are zero.
+  __forceinline__ void load(const void* data, Index offset, bool wanted = true) {
+    const Stored<T>* from = static_cast<const Stored<T>*>(data) + offset;
+    Word<kBytes> word{};
+    if (wanted) word = __ldg(reinterpret_cast<const Word<kBytes>*>(from));
     memcpy(lanes, &word, kBytes);
   }
 
@@ -39,6 +41,27 @@ struct Pack {
     auto* to = reinterpret_cast<Word<kBytes>*>(static_cast<Stored<T>*>(data) + offset);
 #pragma unroll
     for (int i = 0; i < kWords; ++i) to[i] = words[i];
+  }
+};
+
+/// In place of a Pack, for an input that is not read: each lane is where its element would be. An
+/// `Address` is an Index for Role::kPositions, and a pointer for Role::kTable.
+template <class Address, int kLanes>
+struct Addresses {
+  Address lanes[kLanes];
+
+  __forceinline__ Address operator[](int lane) const { return lanes[lane]; }
+
+  __forceinline__ void load(const void* data, Index offset, bool = true) {
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      lanes[lane] = reinterpret_cast<Address>(data) + (offset + lane);
+    }
+  }
+
+  __forceinline__ void splat(const void* data, Index offset) {
+#pragma unroll
+    for (Address& lane : lanes) lane = reinterpret_cast<Address>(data) + offset;
   }
 };
 
@@ -65,6 +88,33 @@ __forceinline__ Offsets<kInputs> advance(Offsets<kInputs> at, const GroupArgumen
 #pragma unroll
   for (int i = 0; i < kInputs; ++i) at.of[i] += index * group.inputs[i].strides[first];
   return at;
+}
+
+/// A bit for each of the first `kCount` inputs that does not vary along `axis`.
+template <int kCount, int kInputs>
+__forceinline__ unsigned constant_inputs(const GroupArguments<kInputs>& group, int axis) {
+  unsigned bits = 0;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) bits |= group.inputs[i].strides[axis] == 0 ? 1U << i : 0;
+  return bits;
+}
+
+/// Loads the packs of all inputs but the `constants`.
+template <class Group, class Packs, int kInputs>
+__forceinline__ void load_varying(Packs& packs, const GroupArguments<kInputs>& group,
+                                  const Offsets<kInputs>& at, unsigned constants) {
+  Group::each(packs, [&](auto& pack, int i) {
+    pack.load(group.inputs[i].data, at.of[i], (constants >> i & 1) == 0);
+  });
+}
+
+/// Fills the others. A splat waits for its element, so it comes after all of a thread's loads.
+template <class Group, class Packs, int kInputs>
+__forceinline__ void splat_constant(Packs& packs, const GroupArguments<kInputs>& group,
+                                    const Offsets<kInputs>& at, unsigned constants) {
+  Group::each(packs, [&](auto& pack, int i) {
+    if ((constants >> i & 1) != 0) pack.splat(group.inputs[i].data, at.of[i]);
+  });
 }
 
 }  // namespace telemat::cuda

@@ -16,9 +16,14 @@ struct alignas(8) PartState {
 
   /// An index among the part's elements becomes one among all.
   template <class T>
-  static __forceinline__ PartState of(State state, T, PartArguments part) {
+  static __forceinline__ PartState of(State state, T, const PartArguments& part) {
     if constexpr (kIndexed) {
-      state.index = state.index / part.run * part.period + part.offset + state.index % part.run;
+      Index rest = state.index;
+      state.index = part.offset;
+      for (int axis = part.rank - 1; axis >= 0; --axis) {
+        state.index += rest % part.lengths[axis] * part.strides[axis];
+        rest /= part.lengths[axis];
+      }
     }
     return {state};
   }
@@ -36,7 +41,7 @@ struct alignas(32) PartState<Reducer, true> {
   Real first;
 
   template <class T>
-  static __forceinline__ PartState of(State state, T first, PartArguments) {
+  static __forceinline__ PartState of(State state, T first, const PartArguments&) {
     return {state, cast<Real>(first)};
   }
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "arguments.cuh"
-#include "elements.cuh"
+#include "operations.cuh"
 
 namespace telemat::cuda {
 
@@ -35,8 +35,15 @@ __forceinline__ Stored<T>* matrix_at(const Problem& p, const MatrixArguments& ma
   return static_cast<Stored<T>*>(matrix.data) + offset;
 }
 
-__forceinline__ void write_sum(const Problem& p, Stored<Out>& to, Sum sum) {
-  to = cast<Out>(p.accumulate != 0 ? join(cast<Sum>(static_cast<Out>(to)), sum) : sum);
+/// The sum is rounded to Out before the bias and the floor, as if a map applied them afterwards.
+__forceinline__ void write_sum(const Problem& p, Stored<Out>* row, Index column, Sum sum) {
+  Stored<Out>& to = row[column];
+  Out result = cast<Out>(p.accumulate != 0 ? join(cast<Sum>(static_cast<Out>(to)), sum) : sum);
+  if (p.bias != nullptr) {
+    result = ops::add(result, static_cast<Out>(static_cast<const Stored<Out>*>(p.bias)[column]));
+  }
+  if (p.has_floor != 0) result = ops::maximum(result, from_bits<Out>(p.floor));
+  to = result;
 }
 
 /// Fills tile[depth][side], with zeros beyond `sides` and `depths`. Neighbouring threads read
@@ -107,7 +114,7 @@ __forceinline__ void multiply(const Problem& p) {
       if (p.splits > 1) {
         static_cast<Sum*>(p.partials)[(layer * p.m + r) * p.n + col] = sum;
       } else {
-        write_sum(p, c[r * p.c.row_stride + col], sum);
+        write_sum(p, c + r * p.c.row_stride, col, sum);
       }
     }
   }
@@ -134,7 +141,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
     sum = join(sum, static_cast<const Sum*>(p.partials)[split * count + i]);
   }
   Stored<Out>* c = matrix_at<Out>(p, p.c, i / (p.m * p.n));
-  write_sum(p, c[i / p.n % p.m * p.c.row_stride + i % p.n], sum);
+  write_sum(p, c + i / p.n % p.m * p.c.row_stride, i % p.n, sum);
 }
 
 }  // namespace telemat::cuda

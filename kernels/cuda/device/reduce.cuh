@@ -64,11 +64,16 @@ __forceinline__ void merge_team(State (&states)[kCount], Team team, bool first_m
 
 template <Walk kWalk>
 __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) {
-  constexpr Access kAccess = access_of(kWalk, Group::kWidestBytes);
+  constexpr Access kAccess = access_of(kWalk, Group::kWidestBytes, Group::kInputs);
   constexpr int kAcross = kAccess.across, kAlong = kAccess.along;
   constexpr int kUnroll = kAccess.unroll, kRuns = kAccess.outputs;
   using Packs = Group::Packs<kAcross * kAlong>;
   using Run = reducers::Run<kAlong>;
+
+  // A lone input is packed only where it is dense, so it never pays for the test.
+  constexpr bool kSplats = Group::kInputs > 1 && kAcross * kAlong > 1;
+  const int packed_axis = (kAcross > 1 ? job.kept_rank : group.rank) - 1;
+  const unsigned constants = kSplats ? constant_inputs<Group::kInputs>(group, packed_axis) : 0;
 
   const Seat seat(job.team);
   const auto output = [&](int run) {
@@ -84,8 +89,8 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
         advance({}, group, 0, job.kept_rank, output(run) < job.outputs ? output(run) : 0);
     Group::Packs<kAcross> packs;
     if constexpr (Reducer::kNeedsFirst) {
-      Group::each(packs,
-                  [&](auto& pack, int i) { pack.load(group.inputs[i].data, origins[run].of[i]); });
+      load_varying<Group>(packs, group, origins[run], constants);
+      splat_constant<Group>(packs, group, origins[run], constants);
     }
 #pragma unroll
     for (int lane = 0; lane < kAcross; ++lane) {
@@ -96,10 +101,15 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
     }
   }
 
-  const auto load = [&](Packs& packs, int run, Index index) {
+  const auto locate = [&](int run, Index index) {
     const int last = kAccess.nested ? group.rank : job.kept_rank + 1;
-    const auto at = advance(origins[run], group, job.kept_rank, last, index);
-    Group::each(packs, [&](auto& pack, int i) { pack.load(group.inputs[i].data, at.of[i]); });
+    return advance(origins[run], group, job.kept_rank, last, index);
+  };
+  const auto load = [&](Packs& packs, int run, Index index) {
+    load_varying<Group>(packs, group, locate(run, index), constants);
+  };
+  const auto splat = [&](Packs& packs, int run, Index index) {
+    splat_constant<Group>(packs, group, locate(run, index), constants);
   };
   const auto fold = [&]<int kLoads>(const Packs* packs, int run, Run where) {
 #pragma unroll
@@ -125,6 +135,12 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
     for (int i = 0; i < kRuns * kUnroll; ++i) {
       load(packs[i / kUnroll][i % kUnroll], i / kUnroll, index + i % kUnroll * step);
     }
+    if (constants != 0) {
+#pragma unroll
+      for (int i = 0; i < kRuns * kUnroll; ++i) {
+        splat(packs[i / kUnroll][i % kUnroll], i / kUnroll, index + i % kUnroll * step);
+      }
+    }
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       fold.template operator()<kUnroll>(packs[run], run, {index, step});
@@ -143,7 +159,9 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
 #pragma unroll
       for (int i = 0; i < kRuns * kRest; ++i) {
         const Index at = index + i % kRest * step;
-        if (at < end) fold.template operator()<1>(&packs[i / kRest][i % kRest], i / kRest, {at, 0});
+        if (at >= end) continue;
+        if (constants != 0) splat(packs[i / kRest][i % kRest], i / kRest, at);
+        fold.template operator()<1>(&packs[i / kRest][i % kRest], i / kRest, {at, 0});
       }
     }
   }
@@ -167,8 +185,10 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
   }
 }
 
-// Asking for only four blocks a multiprocessor frees the registers that keep a walk's loads in
+// Asking for only a few blocks a multiprocessor frees the registers that keep a walk's loads in
 // flight together. The walks along packed rows need few, and gain more from extra blocks.
+constexpr int kFewBlocks = Group::kInputs > 1 ? 2 : 4;
+
 #define TELEMAT_REDUCE_KERNEL(name, walk, ...)                                                     \
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                        \
       name(const __grid_constant__ ReduceArguments job, const __grid_constant__ Arguments group) { \
@@ -177,10 +197,11 @@ __forceinline__ void reduce(const ReduceArguments& job, const Arguments& group) 
 
 TELEMAT_REDUCE_KERNEL(reduce_rows, kRows, kThreads)
 TELEMAT_REDUCE_KERNEL(reduce_short_rows, kShortRows, kThreads)
-TELEMAT_REDUCE_KERNEL(reduce_columns, kColumns, kThreads, 4)
-TELEMAT_REDUCE_KERNEL(reduce_singles, kSingles, kThreads, 4)
+TELEMAT_REDUCE_KERNEL(reduce_columns, kColumns, kThreads, kFewBlocks)
+TELEMAT_REDUCE_KERNEL(reduce_singles, kSingles, kThreads, kFewBlocks)
 TELEMAT_REDUCE_KERNEL(reduce_short_singles, kShortSingles, kThreads)
 TELEMAT_REDUCE_KERNEL(reduce_nested, kNested, kThreads)
+TELEMAT_REDUCE_KERNEL(reduce_nested_rows, kNestedRows, kThreads)
 
 /// Merges the splits of each output, and has one thread call `emit(output, state)`.
 template <class Emit>
@@ -207,14 +228,15 @@ extern "C" __global__ void __launch_bounds__(kThreads)
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    reduce_part(const __grid_constant__ ReduceArguments job, const PartArguments part,
+    reduce_part(const __grid_constant__ ReduceArguments job,
+                const __grid_constant__ PartArguments part,
                 const __grid_constant__ Arguments group) {
   merge_splits(job, [&](Index output, State state) {
     Element first{};
     if constexpr (Reducer::kNeedsFirst) {
       const auto at = advance({}, group, 0, job.kept_rank, output);
       Group::Packs<1> packs;
-      Group::each(packs, [&](auto& pack, int i) { pack.load(group.inputs[i].data, at.of[i]); });
+      load_varying<Group>(packs, group, at, 0);
       first = Group::apply(packs, 0, group.scalars);
     }
     static_cast<PartState<Reducer>*>(job.out)[output] = PartState<Reducer>::of(state, first, part);

@@ -128,7 +128,7 @@ class CpuDevice final : public Device {
     return OkStatus();
   }
 
-  std::unique_ptr<Launchable> prepare(const Launch& launch, const Tenant& /*tenant*/) override {
+  std::unique_ptr<Launchable> prepare(const Launch& launch, const Sender& /*sender*/) override {
     return std::make_unique<CpuLaunchable>(streams_, launch);
   }
 

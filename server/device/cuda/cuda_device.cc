@@ -175,8 +175,8 @@ class CudaDevice final : public Device {
                  "ordering streams");
   }
 
-  std::unique_ptr<Launchable> prepare(const Launch& launch, const Tenant& tenant) override {
-    return make_launchable(*gpu_, streams_, launch, tenant);
+  std::unique_ptr<Launchable> prepare(const Launch& launch, const Sender& sender) override {
+    return make_launchable(*gpu_, streams_, launch, sender);
   }
 
   void drain() override {

@@ -5,14 +5,45 @@
 namespace telemat {
 namespace {
 
+std::size_t no_scratch(const Launch&, int) { return 0; }
+
+Status launch_product(const cuda::Target& target, const Launch& launch,
+                      const LaunchBuffers& buffers) {
+  const cuda::ProductTask task{launch, buffers};
+  return cuda::launch_products(target, {&task, 1});
+}
+
+struct OwnKernel {
+  const char* method;
+  std::size_t (*scratch_bytes)(const Launch&, int multiprocessors);
+  Status (*launch)(const cuda::Target&, const Launch&, const LaunchBuffers&);
+};
+
+/// By the index of a Kernel.
+constexpr auto kOwnKernels = std::to_array<OwnKernel>({
+    {"map", no_scratch, cuda::launch_map},
+    {"reduce", cuda::reduce_scratch_bytes, cuda::launch_reduce},
+    {"reduce", no_scratch, cuda::launch_combine},
+    {"tiled", cuda::product_scratch_bytes, launch_product},
+    {"topk", cuda::top_scratch_bytes, cuda::launch_top},
+    {"topk", cuda::merge_top_scratch_bytes, cuda::launch_merge_top},
+    {"segment_sum", cuda::segment_scratch_bytes, cuda::launch_segments},
+});
+static_assert(kOwnKernels.size() == std::variant_size_v<Kernel>);
+
 class CudaLaunchable final : public Launchable {
  public:
-  CudaLaunchable(Gpu& gpu, const CudaStreams& streams, Launch launch, Tenant tenant)
-      : gpu_(gpu), streams_(streams), launch_(std::move(launch)), tenant_(std::move(tenant)) {
-    if (is<ProductKernel>() && cuda::suits_blas(launch_)) {
-      blas_ = gpu_.blas_product(launch_, tenant_);
+  CudaLaunchable(Gpu& gpu, const CudaStreams& streams, Launch launch, Sender sender)
+      : gpu_(gpu),
+        streams_(streams),
+        launch_(std::move(launch)),
+        sender_(std::move(sender)),
+        uses_blas_(std::holds_alternative<ProductKernel>(launch_.kernel) &&
+                   cuda::suits_blas(launch_)) {
+    if (uses_blas_) {
+      blas_ = gpu_.blas_product(launch_, sender_);
     } else {
-      module_ = gpu_.module(launch_, tenant_);
+      module_ = gpu_.module(launch_, sender_);
     }
   }
 
@@ -20,8 +51,12 @@ class CudaLaunchable final : public Launchable {
     if (!module_.valid()) {
       if (!has_arrived(blas_)) return false;
       RETURN_IF_ERROR(blas_.get().status());
-      if (*blas_.get() != nullptr) return true;
-      module_ = gpu_.module(launch_, tenant_);
+      uses_blas_ = *blas_.get() != nullptr;
+      if (uses_blas_) {
+        remainder_ = (*blas_.get())->remainder(launch_);
+        if (!remainder_) return true;
+      }
+      module_ = gpu_.module(remainder_ ? *remainder_ : launch_, sender_);
     }
     if (!has_arrived(module_)) return false;
     RETURN_IF_ERROR(module_.get().status());
@@ -29,41 +64,37 @@ class CudaLaunchable final : public Launchable {
   }
 
   std::size_t scratch_bytes() const override {
-    if (!module_.valid() || is<MapKernel>() || is<CombineKernel>()) return 0;
-    return is<ReduceKernel>() ? cuda::reduce_scratch_bytes(launch_, gpu_.multiprocessors())
-                              : cuda::product_scratch_bytes(launch_, gpu_.multiprocessors());
+    return uses_blas_ ? 0 : own().scratch_bytes(launch_, gpu_.multiprocessors());
   }
 
-  const char* method() const override {
-    if (is<ProductKernel>()) return module_.valid() ? "tiled" : "cublaslt";
-    return is<MapKernel>() ? "map" : "reduce";
-  }
+  const char* method() const override { return uses_blas_ ? "cublaslt" : own().method; }
 
   Status run(Stream stream, const LaunchBuffers& buffers) override {
     RETURN_IF_ERROR(gpu_.make_current());
     const CudaStream& on = streams_.at(static_cast<std::size_t>(stream));
-    if (!module_.valid()) {
-      return (*blas_.get())
-          ->launch(gpu_.blas(), launch_, buffers, on.workspace.get(), on.stream.get());
-    }
-    const cuda::Target target{**module_.get(), on.stream.get(), gpu_.multiprocessors()};
-    if (is<MapKernel>()) return cuda::launch_map(target, launch_, buffers);
-    if (is<ReduceKernel>()) return cuda::launch_reduce(target, launch_, buffers);
-    if (is<CombineKernel>()) return cuda::launch_combine(target, launch_, buffers);
-    const cuda::ProductTask task{launch_, buffers};
-    return cuda::launch_products(target, {&task, 1});
+    if (!uses_blas_) return own().launch(target(on), launch_, buffers);
+    const cuda::BlasProduct& product = **blas_.get();
+    RETURN_IF_ERROR(
+        product.launch(gpu_.blas(), launch_, buffers, on.workspace.get(), on.stream.get()));
+    if (!remainder_) return OkStatus();
+    const std::array<const std::byte*, 2> inputs{
+        buffers.output, remainder_->inputs.size() > 1 ? buffers.inputs[2] : nullptr};
+    return cuda::launch_map(target(on), *remainder_, {inputs, buffers.output});
   }
 
  private:
-  template <class Kind>
-  bool is() const {
-    return std::holds_alternative<Kind>(launch_.kernel);
+  const OwnKernel& own() const { return kOwnKernels.at(launch_.kernel.index()); }
+
+  cuda::Target target(const CudaStream& on) const {
+    return {**module_.get(), on.stream.get(), gpu_.multiprocessors()};
   }
 
   Gpu& gpu_;
   const CudaStreams& streams_;
   Launch launch_;
-  Tenant tenant_;
+  Sender sender_;
+  bool uses_blas_;
+  std::optional<Launch> remainder_;  ///< The map that follows cuBLASLt's product.
   Eventual<Gpu::BlasRef> blas_;
   Eventual<Gpu::ModuleRef> module_;  ///< Valid once it is known that our own kernel will run.
 };
@@ -71,8 +102,8 @@ class CudaLaunchable final : public Launchable {
 }  // namespace
 
 std::unique_ptr<Launchable> make_launchable(Gpu& gpu, const CudaStreams& streams,
-                                            const Launch& launch, const Tenant& tenant) {
-  return std::make_unique<CudaLaunchable>(gpu, streams, launch, tenant);
+                                            const Launch& launch, const Sender& sender) {
+  return std::make_unique<CudaLaunchable>(gpu, streams, launch, sender);
 }
 
 }  // namespace telemat

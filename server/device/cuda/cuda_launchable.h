@@ -16,6 +16,6 @@ using CudaStreams = std::array<CudaStream, kStreamCount>;
 
 /// A product goes to cuBLASLt if that has a sound algorithm for it, and all else to our kernels.
 std::unique_ptr<Launchable> make_launchable(Gpu& gpu, const CudaStreams& streams,
-                                            const Launch& launch, const Tenant& tenant);
+                                            const Launch& launch, const Sender& sender);
 
 }  // namespace telemat

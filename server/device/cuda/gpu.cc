@@ -73,7 +73,7 @@ Rates model_rates(const DeviceStatus& facts, int architecture) {
   };
 }
 
-unsigned compiler_threads() { return std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U); }
+unsigned compiler_threads() { return std::clamp(std::thread::hardware_concurrency() / 2, 2U, 8U); }
 
 }  // namespace
 
@@ -108,19 +108,20 @@ Gpu::Gpu(int ordinal, int architecture, DeviceStatus facts, BlasOwner blas,
 
 DeviceStatus Gpu::describe() const {
   DeviceStatus status = facts_;
+  status.built_kernels = built_kernels_;
   nvml_.read(status);
   return status;
 }
 
 Status Gpu::make_current() const { return check(cudaSetDevice(ordinal_), "selecting the GPU"); }
 
-Eventual<Gpu::ModuleRef> Gpu::module(const Launch& launch, const Tenant& tenant) {
+Eventual<Gpu::ModuleRef> Gpu::module(const Launch& launch, const Sender& sender) {
   const std::string source = cuda::module_source(launch);
-  return modules_.get(source, tenant, [&] { return [this, source] { return build(source); }; });
+  return modules_.get(source, sender, [&] { return [this, source] { return build(source); }; });
 }
 
-Eventual<Gpu::BlasRef> Gpu::blas_product(const Launch& launch, const Tenant& tenant) {
-  return products_.get(cuda::blas_key(launch), tenant, [&] {
+Eventual<Gpu::BlasRef> Gpu::blas_product(const Launch& launch, const Sender& sender) {
+  return products_.get(cuda::blas_key(launch), sender, [&] {
     return [this, launch]() -> StatusOr<BlasRef> {
       RETURN_IF_ERROR(make_current());
       return cuda::BlasProduct::choose(blas(), launch);
@@ -128,7 +129,8 @@ Eventual<Gpu::BlasRef> Gpu::blas_product(const Launch& launch, const Tenant& ten
   });
 }
 
-StatusOr<Gpu::ModuleRef> Gpu::build(const std::string& source) const {
+StatusOr<Gpu::ModuleRef> Gpu::build(const std::string& source) {
+  ++built_kernels_;
   RETURN_IF_ERROR(make_current());
   ASSIGN_OR_RETURN(std::string cubin, cubins_->get(source, architecture_));
   return cuda::Module::load(std::move(cubin));

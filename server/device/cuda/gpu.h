@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "kernels/cuda/blas.h"
@@ -38,11 +39,11 @@ class Gpu {
 
   Status make_current() const;
 
-  Eventual<ModuleRef> module(const Launch& launch, const Tenant& tenant);
-  Eventual<BlasRef> blas_product(const Launch& launch, const Tenant& tenant);
+  Eventual<ModuleRef> module(const Launch& launch, const Sender& sender);
+  Eventual<BlasRef> blas_product(const Launch& launch, const Sender& sender);
 
  private:
-  StatusOr<ModuleRef> build(const std::string& source) const;
+  StatusOr<ModuleRef> build(const std::string& source);
 
   int ordinal_;
   int architecture_;
@@ -51,6 +52,7 @@ class Gpu {
   Nvml nvml_;
   BlasOwner blas_;
   std::shared_ptr<Cubins> cubins_;
+  std::atomic<std::uint64_t> built_kernels_ = 0;
   BackgroundCache<ModuleRef> modules_;
   BackgroundCache<BlasRef> products_;
 };
