@@ -1,6 +1,7 @@
 telemat_library(client
-  SOURCES src/client.cc src/connection.cc src/graph.cc src/lease.cc src/session.cc src/shipment.cc
-          src/stream.cc src/tensor.cc
+  SOURCES src/backlog.cc src/client.cc src/connection.cc src/creation.cc src/graph.cc src/keeping.cc
+          src/lease.cc src/operations.cc src/record.cc src/session.cc src/shipment.cc src/stream.cc
+          src/tensor.cc
   PUBLIC telemat::core
   PRIVATE telemat::wire nlohmann_json::nlohmann_json)
 target_include_directories(telemat_client PUBLIC include)
@@ -8,8 +9,15 @@ target_include_directories(telemat_client PUBLIC include)
 target_compile_options(telemat_client PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 telemat_library(cli
-  SOURCES cli/files.cc cli/npy.cc cli/operands.cc cli/text.cc
+  SOURCES cli/arguments.cc cli/eval_command.cc cli/evaluate.cc cli/expression.cc
+          cli/expression_error.cc cli/files.cc cli/folding.cc cli/functions.cc cli/names.cc
+          cli/npy.cc cli/operands.cc cli/operators.cc cli/subscripts.cc cli/text.cc cli/tokens.cc
+          cli/values.cc
   PUBLIC telemat::client)
 
 telemat_program(telemat SOURCES cli/main.cc LIBRARIES telemat::cli CLI11::CLI11)
 telemat_program(telemat-demo SOURCES examples/demo.cc LIBRARIES telemat::client)
+telemat_program(telemat-examples
+  SOURCES examples/conjugate_gradients.cc examples/grey.cc examples/kmeans.cc examples/main.cc
+          examples/neighbours.cc examples/pca.cc
+  LIBRARIES telemat::cli)

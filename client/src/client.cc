@@ -41,6 +41,10 @@ std::string checked_utf8(const std::string& name) {
   return name;
 }
 
+Target put_target(const std::string& name, detail::VertexRef vertex, const PutOptions& options) {
+  return {std::move(vertex), NameWrite{checked_utf8(name), options.if_generation}, options.shard};
+}
+
 TensorInfo describe(const detail::Connection& connection, const NamedId& id) {
   v1::GetTensorRequest request;
   wire::encode(TensorRef{id}, *request.mutable_tensor());
@@ -84,8 +88,7 @@ Tensor Client::named(const std::string& name, std::optional<std::uint64_t> gener
 
 TensorInfo Client::put(const std::string& name, const Tensor& tensor,
                        const PutOptions& options) const {
-  const Target target{Access::vertex(tensor, *session_),
-                      NameWrite{checked_utf8(name), options.if_generation}, options.shard};
+  const Target target = put_target(name, Access::vertex(tensor, *session_), options);
   session_->await_name_readers();
   detail::Written written = value_or_raise(session_->run({&target, 1}, device_, {}));
   return {name, written.generation, tensor.type(), std::move(written.shards)};
@@ -122,8 +125,8 @@ std::vector<Array> Client::get(std::span<const Tensor> tensors) const {
   std::vector<Array> arrays;
   std::vector<Target> targets;
   for (const Tensor& tensor : tensors) {
-    targets.push_back(
-        {Access::vertex(tensor, *session_), arrays.emplace_back(tensor.type()).bytes()});
+    targets.push_back({Access::vertex(tensor, *session_),
+                       detail::Fetch{arrays.emplace_back(tensor.type()).bytes()}});
   }
   raise_if_error(session_->run(targets, device_, {}).status());
   return arrays;
@@ -141,6 +144,21 @@ void Client::wait(std::span<const Tensor> tensors) const {
     targets.push_back({Access::vertex(tensor, *session_), detail::Keep{}});
   }
   raise_if_error(session_->run(targets, device_, {}).status());
+}
+
+Explanation Client::explain(std::span<const Tensor> tensors) const {
+  std::vector<Target> targets;
+  targets.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    targets.push_back({Access::vertex(tensor, *session_), detail::Fetch{}});
+  }
+  return value_or_raise(session_->explain(targets, device_));
+}
+
+Explanation Client::explain_put(const std::string& name, const Tensor& tensor,
+                                const PutOptions& options) const {
+  const Target target = put_target(name, Access::vertex(tensor, *session_), options);
+  return value_or_raise(session_->explain({&target, 1}, device_));
 }
 
 ServerStatus Client::status() const {

@@ -1,51 +1,62 @@
 #include "client/src/graph.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <ranges>
 
 #include "client/src/raise.h"
 
 namespace telemat::detail {
 
+Recorded::Recorded(Operation what, std::vector<VertexRef> from)
+    : operation(std::move(what)), operands(std::move(from)) {
+  for (const VertexRef& operand : operands) ++operand->users;
+}
+
 // The stack is explicit here and below, because a chain may be thousands of operations long.
-Vertex::~Vertex() {
-  auto* recorded = std::get_if<Recorded>(&source);
-  if (recorded == nullptr) return;
+Recorded::~Recorded() {
+  for (const VertexRef& operand : operands) --operand->users;
   thread_local std::vector<VertexRef>* outermost = nullptr;
   if (outermost != nullptr) {
-    std::ranges::move(recorded->operands, std::back_inserter(*outermost));
+    std::ranges::move(operands, std::back_inserter(*outermost));
     return;
   }
-  std::vector<VertexRef> doomed = std::move(recorded->operands);
-  outermost = &doomed;
-  while (!doomed.empty()) {
-    const VertexRef last = std::move(doomed.back());
-    doomed.pop_back();
+  outermost = &operands;
+  while (!operands.empty()) {
+    const VertexRef last = std::move(operands.back());
+    operands.pop_back();
   }
   outermost = nullptr;
 }
 
-std::vector<VertexRef> dependencies(const std::vector<VertexRef>& roots) {
-  std::vector<VertexRef> order;
-  std::unordered_set<const Vertex*> seen;
+Subgraph::Subgraph(std::span<const VertexRef> roots) {
+  constexpr std::size_t kUsualSize = 8;
   std::vector<std::pair<const VertexRef*, bool>> stack;
-  for (auto root = roots.rbegin(); root != roots.rend(); ++root) stack.emplace_back(&*root, false);
+  stack.reserve(roots.size() + kUsualSize);
+  order_.reserve(kUsualSize);
+  const auto push = [&](std::span<const VertexRef> vertices) {
+    for (const VertexRef& vertex : std::views::reverse(vertices))
+      stack.emplace_back(&vertex, false);
+  };
+  push(roots);
   while (!stack.empty()) {
     const auto [vertex, expanded] = stack.back();
     stack.pop_back();
-    if (expanded) {
-      order.push_back(*vertex);
-    } else if (seen.insert(vertex->get()).second) {
+    if (positions_.contains(vertex->get())) continue;
+    const Recorded* recorded = (*vertex)->recorded();
+    if (recorded != nullptr && !expanded) {
       stack.emplace_back(vertex, true);
-      if (const auto* recorded = std::get_if<Recorded>(&(*vertex)->source)) {
-        for (auto operand = recorded->operands.rbegin(); operand != recorded->operands.rend();
-             ++operand) {
-          stack.emplace_back(&*operand, false);
-        }
-      }
+      push(recorded->operands);
+      continue;
     }
+    append(*vertex);
+    VertexRef twin = recorded != nullptr ? recorded->twin.lock() : nullptr;
+    if (twin != nullptr && twin->recorded() != nullptr) append(std::move(twin));
   }
-  return order;
+}
+
+void Subgraph::append(VertexRef vertex) {
+  positions_.emplace(vertex.get(), order_.size());
+  order_.push_back(std::move(vertex));
 }
 
 Tensor Access::wrap(std::shared_ptr<Session> session, VertexRef vertex) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "client/src/backlog.h"
 #include "client/src/together.h"
 #include "wire/programs.h"
 #include "wire/tensors.h"
@@ -10,8 +11,6 @@
 namespace telemat::detail {
 namespace {
 
-/// A recording sends itself at between this many operations and twice as many.
-constexpr std::size_t kLongRecording = 256;
 constexpr std::size_t kMostUnanswered = 16;
 constexpr std::size_t kMostUploadsAtOnce = 4;
 
@@ -32,16 +31,23 @@ Status earlier_failure(const std::vector<RemoteRef>& remotes, bool wait) {
 
 void settle(const Shipment& shipment) {
   for (const auto& [vertex, remote] : shipment.kept) {
-    vertex->source = remote;
-    vertex->unsent = 0;
+    vertex->source.emplace<RemoteRef>(remote);
+    vertex->backlog = {};
   }
 }
 
 /// A bool in a tensor may be any byte, which a C++ bool may not.
 void normalize_bools(const Target& target) {
-  const auto* out = std::get_if<std::span<std::byte>>(&target.want);
-  if (out == nullptr || target.vertex->type.tensor.dtype != DType::kBool) return;
-  for (std::byte& each : *out) each = static_cast<std::byte>(each != std::byte{0});
+  const auto* fetch = std::get_if<Fetch>(&target.want);
+  if (fetch == nullptr || target.vertex->type.tensor.dtype != DType::kBool) return;
+  for (std::byte& each : fetch->out) each = static_cast<std::byte>(each != std::byte{0});
+}
+
+v1::ExecuteRequest request_for(const Program& program, const std::vector<LeasedId>& released) {
+  v1::ExecuteRequest request;
+  wire::encode(program, *request.mutable_program());
+  for (const LeasedId& id : released) wire::encode(id, *request.add_release());
+  return request;
 }
 
 bool reads_a_name(const Program& program) {
@@ -90,36 +96,20 @@ StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std:
   return std::make_shared<Vertex>(ValueType{type}, std::move(remote));
 }
 
-StatusOr<VertexRef> Session::record(Operation operation, std::vector<VertexRef> operands) {
-  std::vector<ValueType> types;
-  types.reserve(operands.size());
-  for (const VertexRef& operand : operands) types.push_back(operand->type);
-  ASSIGN_OR_RETURN(TensorType type, infer(operation, types));
-  const auto vertex = std::make_shared<Vertex>(ValueType{std::move(type)},
-                                               Recorded{std::move(operation), std::move(operands)});
-  {
-    const std::scoped_lock lock(mutex_);
-    vertex->unsent = 1;
-    for (const VertexRef& operand : std::get<Recorded>(vertex->source).operands)
-      vertex->unsent += operand->unsent;
-    if (vertex->unsent < 2 * kLongRecording) return vertex;
-    // The sum counts shared operands many times, so count properly before sending.
-    vertex->unsent = std::ranges::count_if(dependencies({vertex}), [](const VertexRef& each) {
-      return std::holds_alternative<Recorded>(each->source);
-    });
-    if (vertex->unsent < kLongRecording) return vertex;
-  }
-  RETURN_IF_ERROR(eval({vertex}, std::nullopt));
-  return vertex;
+Status Session::send_if_due(const VertexRef& vertex) {
+  if (!options_.send_long_recordings) return OkStatus();
+  std::unique_lock lock(mutex_);
+  const std::vector<Batch> jobs = due_jobs(vertex);
+  lock.unlock();
+  for (const Batch& job : jobs) RETURN_IF_ERROR(eval(job, std::nullopt));
+  return OkStatus();
 }
 
 StatusOr<Written> Session::execute(const Shipment& shipment, Lease& lease,
                                    const std::stop_token& stop) const {
   if (shipment.program.outputs.empty()) return Written{};
   const std::vector<LeasedId> released = lease.releases();
-  v1::ExecuteRequest request;
-  wire::encode(shipment.program, *request.mutable_program());
-  for (const LeasedId& id : released) wire::encode(id, *request.add_release());
+  const v1::ExecuteRequest request = request_for(shipment.program, released);
   v1::ExecuteResponse response;
   RETURN_IF_ERROR(connection_->call("ComputeService/Execute", request, response, {stop}));
   lease.confirm(released);
@@ -169,22 +159,50 @@ StatusOr<Written> Session::run(std::span<const Target> targets, DeviceChoice dev
                                const std::stop_token& stop) {
   Written written;
   Shipment shipment;
-  RETURN_IF_ERROR(with_lease(stop, [&](const std::shared_ptr<Lease>& held) -> Status {
+  Keeping keeping = Keeping::kUseful;
+  const auto attempt = [&](const std::shared_ptr<Lease>& held) -> Status {
     std::unique_lock lock(mutex_);
-    Shipment packed = pack(targets, device, held);
+    Shipment packed = pack(targets, device, keeping, held);
     lock.unlock();
     shipment = std::move(packed);
     ASSIGN_OR_RETURN(written, deliver(shipment, *held, stop));
     lock.lock();
     settle(shipment);
     return OkStatus();
-  }));
+  };
+  Status status = with_lease(stop, std::cref(attempt));
+  if (shipment.keeps_unasked && has_reason(status, reason::kOutOfMemory)) {
+    // Keeping only saves later work, so it must not cost this job its result.
+    keeping = Keeping::kOnlyAsked;
+    status = with_lease(stop, std::cref(attempt));
+  }
+  RETURN_IF_ERROR(status);
   for (const auto& [remote, out] : shipment.downloads) {
     RETURN_IF_ERROR(connection_->download(remote->id, out, stop));
   }
   RETURN_IF_ERROR(earlier_failure(shipment.used, true));
   std::ranges::for_each(targets, normalize_bools);
   return written;
+}
+
+StatusOr<Explanation> Session::explain(std::span<const Target> targets, DeviceChoice device) {
+  Explanation explanation;
+  RETURN_IF_ERROR(with_lease({}, [&](const std::shared_ptr<Lease>& held) -> Status {
+    std::unique_lock lock(mutex_);
+    const Shipment shipment = pack(targets, device, Keeping::kUseful, held);
+    lock.unlock();
+    RETURN_IF_ERROR(earlier_failure(shipment.used, false));
+    if (shipment.program.outputs.empty()) return OkStatus();
+    const std::vector<LeasedId> released = held->releases();
+    v1::ExecuteRequest request = request_for(shipment.program, released);
+    request.set_explain(true);
+    v1::ExecuteResponse response;
+    RETURN_IF_ERROR(connection_->call("ComputeService/Execute", request, response));
+    held->confirm(released);
+    explanation = wire::decode(response.explanation());
+    return OkStatus();
+  }));
+  return explanation;
 }
 
 void Session::await_name_readers() {
@@ -201,7 +219,7 @@ Status Session::eval(const std::vector<VertexRef>& vertices, DeviceChoice device
   ASSIGN_OR_RETURN(std::shared_ptr<Lease> held, lease({}));
 
   std::unique_lock lock(mutex_);
-  Shipment shipment = pack(targets, device, held);
+  Shipment shipment = pack(targets, device, Keeping::kUseful, held);
   if (!shipment.uploads.empty()) {
     // The caller's memory must not be read after this returns.
     lock.unlock();

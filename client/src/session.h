@@ -25,13 +25,17 @@ class Session {
   StatusOr<VertexRef> upload(const TensorType& type, std::span<const std::byte> bytes,
                              const Placement& placement);
 
-  /// Checks and records an operation. If the recording has grown long, sends it.
-  StatusOr<VertexRef> record(Operation operation, std::vector<VertexRef> operands);
+  /// To be called on each newly recorded vertex, once it has its handle. If the recording has grown
+  /// long or holds much of the server's memory, sends it or part of it.
+  Status send_if_due(const VertexRef& vertex);
 
   /// Runs one job for all the targets and waits.
   /// After a failure the recording is as it was, and can be sent again.
   StatusOr<Written> run(std::span<const Target> targets, DeviceChoice device,
                         const std::stop_token& stop);
+
+  /// Asks how the server would run the job that `run` would send first.
+  StatusOr<Explanation> explain(std::span<const Target> targets, DeviceChoice device);
 
   /// Sends a job that keeps `vertices`, without waiting for it.
   Status eval(const std::vector<VertexRef>& vertices, DeviceChoice device);

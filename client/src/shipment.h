@@ -16,10 +16,14 @@ using DeviceChoice = std::optional<std::uint32_t>;
 
 struct Keep {};
 
+struct Fetch {
+  std::span<std::byte> out{};  ///< Of the value's size, or empty for a job that will not run.
+};
+
 /// A value, and what is wanted of it: its bytes there, a place on the server, or a name.
 struct Target {
   VertexRef vertex;
-  std::variant<std::span<std::byte>, Keep, NameWrite> want;
+  std::variant<Fetch, Keep, NameWrite> want;
   bool shard = false;  ///< For a name.
 };
 
@@ -41,10 +45,13 @@ struct Shipment {
   std::vector<Download> downloads;            ///< To run after it.
   std::vector<RemoteRef> used;                ///< Ids that it reads and other jobs wrote.
   std::vector<std::pair<VertexRef, RemoteRef>> kept;  ///< Where values are once it has succeeded.
+  bool keeps_unasked = false;  ///< It keeps a computed value that no target asks it to.
 };
 
+enum class Keeping : std::uint8_t { kUseful, kOnlyAsked };
+
 /// Needs the session's lock. It changes no vertex.
-Shipment pack(std::span<const Target> targets, DeviceChoice device,
+Shipment pack(std::span<const Target> targets, DeviceChoice device, Keeping keeping,
               const std::shared_ptr<Lease>& lease);
 
 }  // namespace telemat::detail

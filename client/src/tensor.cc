@@ -1,49 +1,17 @@
 #include "telemat/tensor.h"
 
+#include <limits>
+
 #include "client/src/raise.h"
 #include "client/src/session.h"
 #include "core/shape.h"
-#include "telemat/operations.h"
+#include "telemat/operand.h"
 
 namespace telemat {
 
 using detail::Access;
 
-namespace {
-
-/// Consumes the operands, so that a temporary does not count as a live handle and get kept.
-template <class... Tensors>
-Tensor record(Operation operation, Tensor first, Tensors... rest) {
-  std::shared_ptr<detail::Session> session = Access::handle(first).session;
-  std::vector<detail::VertexRef> operands{Access::vertex(first, *session),
-                                          Access::vertex(rest, *session)...};
-  first = {};
-  ((rest = {}), ...);
-  auto vertex = detail::value_or_raise(session->record(std::move(operation), std::move(operands)));
-  return Access::wrap(std::move(session), std::move(vertex));
-}
-
-}  // namespace
-
-Tensor add(Tensor a, Tensor b) { return record(ElementwiseOp::kAdd, std::move(a), std::move(b)); }
-
-Tensor matmul(Tensor a, Tensor b, const MatMulOptions& options) {
-  return record(options, std::move(a), std::move(b));
-}
-
-Tensor transpose(Tensor a, const Axes& axes) { return record(Transpose{axes}, std::move(a)); }
-
-Tensor reduce(ReduceOp op, Tensor a, const ReduceOptions& options) {
-  return record(Reduction{op, options}, std::move(a));
-}
-
-Tensor detail::add_number(Tensor a, Number b) {
-  Tensor number =
-      Access::wrap(Access::handle(a).session, std::make_shared<Vertex>(ValueType::of(b), b));
-  return add(std::move(a), std::move(number));
-}
-
-detail::Number detail::unsigned_number(std::uint64_t value) {
+Number detail::unsigned_number(std::uint64_t value) {
   if (value > std::numeric_limits<std::int64_t>::max()) {
     raise_if_error(error(reason::kBadValue, value, " does not fit int64"));
   }
@@ -77,7 +45,7 @@ Array Tensor::array() const {
 
 void Tensor::read(std::span<std::byte> out, const std::stop_token& stop) const {
   const detail::Handle& handle = Access::handle(*this);
-  const detail::Target target{handle.vertex, out};
+  const detail::Target target{handle.vertex, detail::Fetch{out}};
   detail::raise_if_error(handle.session->run({&target, 1}, std::nullopt, stop).status());
 }
 

@@ -1,6 +1,7 @@
 // A C++ client, and a real server for it on loopback.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <numeric>
@@ -27,6 +28,14 @@ std::string reason_from(Action action) {
     return error.reason();
   }
   return "no error";
+}
+
+inline std::uint64_t launches_of(const std::string& operation, const Explanation& explanation) {
+  std::uint64_t launches = 0;
+  for (const PlannedKernel& kernel : explanation.kernels) {
+    launches += kernel.launches * std::ranges::count(kernel.operations, operation);
+  }
+  return launches;
 }
 
 class ClientFixture : public BackendTest {

@@ -173,14 +173,15 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
     must(engine_->uploads().open("default", id, type, {device}));
     const Program stuck{
         {TensorRef{id, type}}, {{ElementwiseOp::kAdd, {0, 0}}}, {{1, NameWrite{"y"}}}};
-    engine_->jobs().execute("default", stuck, {}, [](const auto&) {});
+    engine_->jobs().execute({"default"}, stuck, {}, [](const auto&) {});
     ASSERT_TRUE(eventually([&] { return engine_->status().devices[device].running_jobs == 1; }));
   }
 
   const Floats values = ramp(6000);
   const auto large = [&](const Client& client) {
     const Tensor column = client.upload(std::span{values}, {6000, 1});
-    return sum(column + transpose(column));
+    // With a reduction in it, the job cannot be spread over the room that the devices have left.
+    return max(column) + column + transpose(column);
   };
   auto future = large(gpu()).get_async<float>();
   ASSERT_TRUE(eventually([&] { return engine_->status().jobs == devices + 1; }));
@@ -189,7 +190,7 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
   EXPECT_EQ(reason_from([&] { future.get(); }), "CANCELLED");
 
   const Client hasty(address_, {.deadline = 1s});
-  EXPECT_EQ(reason_from([&] { large(hasty).item<float>(); }), "DEADLINE_EXCEEDED");
+  EXPECT_EQ(reason_from([&] { hasty.wait(large(hasty)); }), "DEADLINE_EXCEEDED");
 }
 
 TEST_P(ClientTest, AWriteDoesNotOvertakeAnUnawaitedJobThatReadsTheName) {

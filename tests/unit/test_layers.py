@@ -27,7 +27,7 @@ MAY_INCLUDE = {
     "client/include/": [],
     "client/src/": ["wire/", "client/include/"],
     "client/cli/": ["client/include/"],
-    "client/examples/": ["client/include/"],
+    "client/examples/": ["client/include/", "client/cli/"],
 }
 CONFINED = {
     r"grpc|google/protobuf|telemat/v1/": ["wire/", "server/rpc/", "client/src/"],

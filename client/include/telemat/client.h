@@ -14,6 +14,7 @@
 
 #include "telemat/array.h"
 #include "telemat/error.h"
+#include "telemat/explanation.h"
 #include "telemat/operations.h"
 #include "telemat/status.h"
 #include "telemat/tensor.h"
@@ -37,6 +38,9 @@ struct ClientOptions {
   bool use_proxy = false;
   /// Called after each job that succeeds, on whichever thread sent it.
   std::function<void(const JobReport&)> on_job{};
+  /// Let a recording send itself once it is long or holds much of the server's memory. Without
+  /// this, no job runs until a result is asked for, and one of too many operations is refused.
+  bool send_long_recordings = true;
 };
 
 struct UploadOptions {
@@ -49,6 +53,12 @@ struct PutOptions {
   std::optional<std::uint64_t> if_generation{};
   /// Split the tensor by rows across the server's devices, unless it is split so already.
   bool shard = false;
+};
+
+struct EyeOptions {
+  std::optional<std::int64_t> columns{};  ///< As many as the rows by default.
+  std::int64_t diagonal = 0;              ///< Positive is above the main one.
+  DType dtype = DType::kFloat64;
 };
 
 /// A connection to one server, made on first use. Safe to share between threads; copies share it.
@@ -80,6 +90,24 @@ class Client {
   }
   Tensor borrow_bytes(std::span<const std::byte> bytes, const TensorType& type,
                       const UploadOptions& options = {}) const;
+
+  // These are recorded like any operation, and the elements are made on the server.
+
+  /// `value` everywhere. By default the type is a tensor's own, or bool, int64 or float64.
+  Tensor full(Shape shape, Operand value, std::optional<DType> dtype = {}) const;
+  Tensor zeros(Shape shape, DType dtype = DType::kFloat64) const;
+  Tensor ones(Shape shape, DType dtype = DType::kFloat64) const;
+  /// A matrix with ones on a diagonal and zeros elsewhere.
+  Tensor eye(std::int64_t rows, const EyeOptions& options = {}) const;
+  /// From `start` (or 0) up to but not including `stop`. All three must be bare numbers. By default
+  /// the type is int64 if all are integers, and otherwise float64.
+  Tensor arange(Operand stop) const;
+  Tensor arange(Operand start, Operand stop, Operand step = 1,
+                std::optional<DType> dtype = {}) const;
+  /// Floats from [0, 1). They depend only on the seed, the type and their row-major position.
+  Tensor uniform(Shape shape, std::uint64_t seed, DType dtype = DType::kFloat64) const;
+  /// The same, from the standard normal distribution.
+  Tensor normal(Shape shape, std::uint64_t seed, DType dtype = DType::kFloat64) const;
 
   /// The tensor stored under `name`. Each job reads the value that the name has when the job is
   /// accepted, and fails if its type or shape has changed, or it is not at `generation`.
@@ -116,6 +144,17 @@ class Client {
   void wait(const Tensors&... tensors) const {
     wait(std::vector<Tensor>{tensors...});
   }
+
+  /// How the server would run the job that `get` would send now. Nothing is run, uploaded or kept.
+  /// It is empty if `get` would only download.
+  Explanation explain(std::span<const Tensor> tensors) const;
+  template <std::same_as<Tensor>... Tensors>
+  Explanation explain(const Tensors&... tensors) const {
+    return explain(std::vector<Tensor>{tensors...});
+  }
+  /// The same for the job that `put` would send.
+  Explanation explain_put(const std::string& name, const Tensor& tensor,
+                          const PutOptions& options = {}) const;
 
   ServerStatus status() const;
 
