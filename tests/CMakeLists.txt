@@ -3,18 +3,20 @@ find_package(GTest CONFIG REQUIRED)
 set(backends telemat::engine telemat::cpu_device telemat::cuda_device)
 
 telemat_library(test_support
-  SOURCES support/plain.cc support/race_detector.cc support/random_programs.cc support/rig.cc
-          support/simulation.cc
+  SOURCES support/footprint.cc support/formulas.cc support/launch_rules.cc support/plain.cc
+          support/plain_arithmetic.cc support/plain_arrangement.cc support/program_draft.cc
+          support/race_detector.cc support/random_programs.cc support/rig.cc support/simulation.cc
   PUBLIC telemat::scheduler GTest::gtest
   PRIVATE telemat::cpu_kernels)
 
 telemat_program(telemat-unit-tests
-  SOURCES unit/caches_test.cc unit/frames_test.cc unit/half_test.cc unit/plan_test.cc
-          unit/range_set_test.cc
+  SOURCES unit/caches_test.cc unit/frames_test.cc unit/half_test.cc unit/philox_test.cc
+          unit/plan_test.cc unit/range_set_test.cc
   LIBRARIES ${backends} telemat::cpu_kernels telemat::wire GTest::gtest_main)
 
 telemat_program(telemat-simulated-tests
-  SOURCES simulated/placement_test.cc simulated/random_test.cc simulated/replicas_test.cc
+  SOURCES simulated/extremes_test.cc simulated/indices_test.cc simulated/placement_test.cc
+          simulated/random_numbers_test.cc simulated/random_test.cc simulated/replicas_test.cc
           simulated/same_bits_test.cc simulated/scenario.cc simulated/scheduler_test.cc
           simulated/simulation_test.cc simulated/traffic_test.cc
   LIBRARIES telemat::test_support GTest::gtest_main)

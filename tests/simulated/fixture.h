@@ -3,8 +3,10 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <numeric>
 
+#include "absl/strings/numbers.h"
 #include "core/shape.h"
 #include "tests/support/plain.h"
 #include "tests/support/rig.h"
@@ -13,6 +15,15 @@ namespace telemat::testing {
 
 inline constexpr std::size_t kKiB = 1024;
 inline constexpr Placement kSharded{.shard = true};
+
+/// TELEMAT_TEST_SEED moves a run to other seeds.
+inline std::uint64_t first_seed() {
+  std::uint64_t first = 0;
+  if (const char* text = std::getenv("TELEMAT_TEST_SEED")) {
+    EXPECT_TRUE(absl::SimpleAtoi(text, &first));
+  }
+  return first;
+}
 
 /// Small whole numbers in a pattern with a long period.
 inline Plain pattern(Shape shape, DType dtype = DType::kFloat32) {
@@ -24,6 +35,8 @@ inline Plain pattern(Shape shape, DType dtype = DType::kFloat32) {
 
 /// A tensor of this many KiB, in rows of one.
 inline InlineTensor kib(std::int64_t rows) { return pattern({rows, 256}).tensor(); }
+
+inline constexpr ElementwiseOp kAdd = ElementwiseOp::kAdd;
 
 inline Plain expected_of(const Operation& operation, const std::vector<Plain>& operands) {
   std::vector<ValueType> types;

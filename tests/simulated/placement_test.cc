@@ -5,7 +5,6 @@ namespace telemat::testing {
 namespace {
 
 using List = std::vector<std::uint32_t>;
-constexpr auto kAdd = ElementwiseOp::kAdd;
 
 class PlacementTest : public ::testing::Test {
  protected:
@@ -201,9 +200,23 @@ TEST_F(PlacementTest, LongRowsOfAResultAreMergedInPieces) {
 
 TEST_F(PlacementTest, ATinyShardedOperandDoesNotConfineALargeResult) {
   const Held pair = rig_.upload(pattern({2, 1, 1}).tensor(), kSharded);
-  const Task task{{pair, pattern({280, 1}).tensor(), kib(1)},
-                  {{kAdd, {0, 1}}, {kAdd, {3, 2}}, {Reduction{}, {4}}}};
+  // The reshape makes it store the sum.
+  const Task task{
+      {pair, pattern({280, 1}).tensor(), kib(1)},
+      {{kAdd, {0, 1}}, {kAdd, {3, 2}}, {Reshape{{2, 280, 16, 16}}, {4}}, {Reduction{}, {5}}}};
   EXPECT_EQ(rig_.run(task).report().devices, (List{0, 1, 2, 3}));
+}
+
+TEST_F(PlacementTest, AValueThatIsJoinedToItselfIsKeptTwice) {
+  const Plain x = pattern({8, 16});
+  // The reshape makes it store the sum.
+  Task task{{x.tensor()},
+            {{kAdd, {0, 0}}, {Reshape{{16, 8}}, {1}}, {Concatenate{}, {2, 2}}},
+            {{3, kKept}}};
+  task.adjust_setting = [](PlanSetting& setting) { setting.spread_over = {0, 1}; };
+  const Plain sum = expected_of(Reshape{{16, 8}}, {expected_of(kAdd, {x, x})});
+  EXPECT_EQ(expected_of(Concatenate{}, {sum, sum}).compare(rig_.download(rig_.run(task).held())),
+            "");
 }
 
 TEST_F(PlacementTest, ANamedDeviceNeedNotHoldWhatItOnlyShards) {
@@ -250,7 +263,9 @@ TEST(Placement, AJobIsPlannedOnlyAFewTimesHoweverManyDevicesThereAre) {
 TEST_F(PlacementTest, AJobOnSeveralDevicesHoldsNoneOfThemUntilItCanHaveAll) {
   const Held x = rig_.upload(kib(400), kSharded);
   const Answer& hog = rig_.submit(on(3, task_of(Reduction{}, {kib(100)})));
-  const Answer& wide = rig_.submit({{x}, {{kAdd, {0, 0}}, {Reduction{}, {1}}}});
+  // The reshape makes it store the sum.
+  const Answer& wide =
+      rig_.submit({{x}, {{kAdd, {0, 0}}, {Reshape{{-1}}, {1}}, {Reduction{}, {2}}}});
   EXPECT_EQ(rig_.status().devices[0].memory_used_bytes, 100 * kKiB);
   // Others may have only the memory that it will not need.
   const Answer& small = rig_.submit(on(0, task_of(Reduction{}, {kib(1)})));

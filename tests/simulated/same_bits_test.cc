@@ -8,6 +8,8 @@
 namespace telemat::testing {
 namespace {
 
+using enum ElementwiseOp;
+
 constexpr std::size_t kDevices = 4;
 
 /// All that a backend may choose a kernel by.
@@ -15,57 +17,151 @@ std::string signature(const Launch& launch) {
   std::string text = absl::StrCat(launch.kernel.index(), ":", absl::StrJoin(launch.shape, ","));
   std::vector<Layout> layouts = launch.inputs;
   layouts.push_back(launch.output);
+  // The states of a ranking are packed, and no kernel is chosen by where it writes them.
+  if (std::holds_alternative<TopKernel>(launch.kernel) ||
+      std::holds_alternative<MergeTopKernel>(launch.kernel)) {
+    layouts.back().offset = 0;
+  }
   for (const Layout& layout : layouts) {
-    absl::StrAppend(&text, " ", std::string(name_of(layout.dtype)), "@",
-                    offset_bytes(layout) % kBufferAlignment, "/",
-                    absl::StrJoin(layout.strides, ","));
+    absl::StrAppend(&text, " ", std::string(name_of(layout.dtype)), "#",
+                    static_cast<int>(layout.role), "@", offset_bytes(layout) % kBufferAlignment,
+                    "/", absl::StrJoin(layout.strides, ","));
+  }
+  if (const Group* group = group_of(launch.kernel)) {
+    for (const Group::Node& node : group->nodes) {
+      absl::StrAppend(&text, " ", static_cast<int>(node.kind), ".", static_cast<int>(node.op), "(",
+                      absl::StrJoin(node.operands, ","), ")");
+    }
   }
   return text;
 }
 
-/// The sums of one program, with its unsharded operands, replicas and load as `variation` has them.
-std::multiset<std::string> sums_of(std::uint64_t seed, std::uint64_t variation) {
-  ProgramMaker maker(seed, 24);
+/// All that a result's bits may depend on.
+struct Job {
+  Task task;                  ///< Its inline inputs are uploaded first.
+  std::uint64_t sharded = 0;  ///< A bit for each input.
+  std::size_t device_bytes = 0;
+  bool spread = false;
+};
+
+struct Trial {
+  std::vector<std::byte> bytes;
+  std::multiset<std::string> sums;
+};
+
+/// With the unsharded operands, replicas and load as `variation` has them.
+Trial run(const Job& job, std::uint64_t variation) {
   std::mt19937_64 chance(variation);
   CheckedRig rig({.devices = kDevices, .seed = variation});
-  const std::vector<Plain> inputs{maker.tensor(), maker.tensor(), maker.tensor()};
-  const RandomProgram program = maker.program(inputs);
-  Task task{{}, program.nodes, {{program.values.size() - 1, kKept}}};
-  for (const Plain& input : inputs) {
-    const bool shard = maker.one_in(2);
-    const Held held = rig.upload(input.tensor(), shard ? kSharded : Placement{chance() % kDevices});
+  Task task = job.task;
+  for (std::size_t i = 0; i < task.inputs.size(); ++i) {
+    const auto* tensor = std::get_if<InlineTensor>(&task.inputs[i]);
+    if (tensor == nullptr) continue;
+    const bool shard = (job.sharded >> i & 1U) != 0;
+    const Held held = rig.upload(*tensor, shard ? kSharded : Placement{chance() % kDevices});
     const std::uint32_t elsewhere = chance() % kDevices;
     for (std::size_t copies = chance() % 3; copies > 0; --copies) rig.run(on(elsewhere, {{held}}));
-    task.inputs.emplace_back(held);
+    task.inputs[i] = held;
   }
-  task.inputs.emplace_back(program.scalar);
-  const std::size_t home = chance() % kDevices;
-  task.adjust_setting = [home, bytes = std::size_t{1024} << maker.below(6),
-                         spread = maker.one_in(3)](PlanSetting& setting) {
+  if (task.outputs.empty()) task.outputs = {{task.inputs.size() + task.nodes.size() - 1, kKept}};
+  task.adjust_setting = [&job, home = chance() % kDevices](PlanSetting& setting) {
     setting.home = home;
     setting.crowded = home % 2 == 0;
-    setting.device_bytes = bytes;
-    if (spread) setting.spread_over = {(home + 1) % kDevices, home, (home * 3) % kDevices};
+    setting.device_bytes = job.device_bytes;
+    if (job.spread) setting.spread_over = {(home + 1) % kDevices, home, (home * 3) % kDevices};
   };
-  EXPECT_EQ(program.values.back().compare(rig.download(rig.run(task).held())), "");
-  std::multiset<std::string> sums;
+  Trial trial{rig.download(rig.run(task).held()), {}};
   for (const auto& queued : rig.simulation().launches()) {
     if (!std::holds_alternative<MapKernel>(queued.launch.kernel))
-      sums.insert(signature(queued.launch));
+      trial.sums.insert(signature(queued.launch));
   }
-  return sums;
+  return trial;
+}
+
+/// Gives what all the variations agree on.
+Trial run_everywhere(const Job& job) {
+  Trial first = run(job, 0);
+  for (const std::uint64_t variation : {1, 2, 3}) {
+    const Trial other = run(job, variation);
+    EXPECT_EQ(other.sums, first.sums) << "variation " << variation;
+    EXPECT_TRUE(other.bytes == first.bytes) << "variation " << variation;
+  }
+  return first;
 }
 
 TEST(SameBits, PlacementAndReplicasChangeNoSum) {
+  const std::uint64_t first = first_seed();
   std::size_t sums = 0;
-  for (std::uint64_t seed = 0; seed < 400; ++seed) {
-    const std::multiset<std::string> first = sums_of(seed, 0);
-    sums += first.size();
-    for (const std::uint64_t variation : {1, 2, 3})
-      ASSERT_EQ(sums_of(seed, variation), first) << "seed " << seed;
+  for (std::uint64_t seed = first; seed < first + 400 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(absl::StrCat("TELEMAT_TEST_SEED=", seed));
+    ProgramMaker maker(seed, 24);
+    const std::vector<Plain> inputs{maker.tensor(), maker.tensor(), maker.tensor()};
+    const RandomProgram program = maker.program(inputs, kNumbers);
+    Job job{{{}, program.nodes, {{program.outputs[0], kKept}}},
+            maker.below(8),
+            std::size_t{1024} << maker.below(6),
+            maker.one_in(3)};
+    for (const Plain& input : inputs) job.task.inputs.emplace_back(input.tensor());
+    for (const Scalar& number : program.numbers) job.task.inputs.emplace_back(number);
+    job.task.inputs.emplace_back(program.scalar);
+    const Trial trial = run_everywhere(job);
+    EXPECT_EQ(program.values[program.outputs[0]].compare(trial.bytes), "");
+    sums += trial.sums.size();
   }
   EXPECT_GT(sums, 2000);
 }
+
+struct Formula {
+  const char* name;
+  std::vector<Node> nodes;
+};
+
+void PrintTo(const Formula& formula, std::ostream* out) { *out << formula.name; }
+
+constexpr std::int64_t kRows = 50;
+constexpr std::int64_t kColumns = 12;
+// The inputs, and the first nodes.
+enum : std::uint8_t { kX, kY, kLabels, kHalf, kFirst, kSecond };
+
+const Reduction kColumnSums{ReduceOp::kSum, {{0}}};
+const MatMulOptions kByRows{.transpose_b = true};
+
+class SameBitsOf : public ::testing::TestWithParam<Formula> {};
+
+/// The numbers are float64 and not whole, so that any other order of a sum would show.
+TEST_P(SameBitsOf, AFormula) {
+  const auto noise = [](std::uint64_t seed) {
+    return expected_of(Random{Distribution::kNormal, {DType::kFloat64, {kRows, kColumns}}, seed},
+                       {})
+        .tensor();
+  };
+  const Plain labels = expected_of(kAbs, {pattern({kRows}, DType::kInt32)});
+  const Task task{{noise(1), noise(2), labels.tensor(), Scalar{0.5}}, GetParam().nodes};
+  for (const std::uint64_t sharded : {0b000, 0b001, 0b110, 0b111}) {
+    SCOPED_TRACE(absl::StrCat("sharded ", sharded));
+    EXPECT_FALSE(run_everywhere({task, sharded, 16 * kKiB, sharded == 0b001}).sums.empty());
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Fused, SameBitsOf,
+    ::testing::Values(
+        Formula{"Reduction",
+                {{kSubtract, {kX, kY}}, {kMultiply, {kFirst, kFirst}}, {kColumnSums, {kSecond}}}},
+        Formula{"TiledProduct", {{kByRows, {kX, kY}}, {kTanh, {kFirst}}, {kColumnSums, {kSecond}}}},
+        Formula{
+            "ColumnSlice",
+            {{Slice{{{}, {1, -1, 3}}}, {kX}}, {MatMulOptions{.transpose_a = true}, {kFirst, kY}}}},
+        Formula{"SumOfAColumnSlice", {{Slice{{{}, {2, 7}}}, {kX}}, {kColumnSums, {kFirst}}}},
+        Formula{"SegmentSum", {{kMultiply, {kX, kY}}, {SegmentSum{3}, {kFirst, kLabels}}}},
+        Formula{"TopK", {{kByRows, {kX, kY}}, {kMultiply, {kFirst, kHalf}}, {TopK{5}, {kSecond}}}},
+        Formula{"Concatenation",
+                {{Concatenate{0}, {kX, kY}}, {kByRows, {kX, kFirst}}, {Reduction{}, {kSecond}}}},
+        Formula{"RandomNumbers",
+                {{Random{Distribution::kNormal, {DType::kFloat64, {kRows, kColumns}}, 3}, {}},
+                 {kMultiply, {kFirst, kX}},
+                 {kColumnSums, {kSecond}}}}),
+    ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace telemat::testing

@@ -14,6 +14,32 @@ SchedulerOptions pools(bool peer_access) {
   return options;
 }
 
+void count_kind(const Launch& launch, Scenario::Tally& tally) {
+  const auto count = [&](const char* what, bool happened = true) {
+    if (happened) ++tally[what];
+  };
+  std::visit(
+      Overloaded{[&](const MapKernel&) {
+                   count("maps with gaps in their output", output_footprint(launch).size() > 1);
+                 },
+                 [&](const ReduceKernel& reduce) {
+                   count("fused reductions", reduce.group.nodes.size() > 2);
+                 },
+                 [&](const CombineKernel& combine) {
+                   count(combine.finish ? "reductions in parts" : "reductions in tiles");
+                 },
+                 [&](const ProductKernel& product) {
+                   count("products that accumulate", product.accumulate);
+                   count("products with a bias", launch.inputs.size() > 2);
+                   count("products with a floor", product.floor.has_value());
+                 },
+                 [&](const TopKernel& top) { count("fused rankings", top.group.nodes.size() > 2); },
+                 [&](const MergeTopKernel&) { count("rankings in parts"); },
+                 [&](const SegmentKernel&) { count("segment sums"); }},
+      launch.kernel);
+  count("lookups", std::ranges::count(launch.inputs, Role::kTable, &Layout::role) > 0);
+}
+
 }  // namespace
 
 Scenario::Scenario(std::uint64_t seed, Tally& tally)
@@ -86,7 +112,8 @@ void Scenario::submit_job() {
       task.inputs.emplace_back(known.held);
     }
   }
-  const RandomProgram program = maker_.program(std::move(inputs));
+  const RandomProgram program = maker_.program(std::move(inputs), kNumbers);
+  task.inputs.insert(task.inputs.end(), program.numbers.begin(), program.numbers.end());
   task.inputs.emplace_back(program.scalar);
   task.nodes = program.nodes;
   std::vector<Plain> expected;
@@ -216,11 +243,7 @@ std::vector<std::string> Scenario::play() {
   check_tensors();
   check_all_is_back();
 
-  for (const auto& [stream, launch] : rig_.simulation().launches()) {
-    const auto* product = std::get_if<ProductKernel>(&launch.kernel);
-    if (product != nullptr && product->accumulate) ++tally_["products that accumulate"];
-    if (std::holds_alternative<CombineKernel>(launch.kernel)) ++tally_["reductions in parts"];
-  }
+  for (const auto& queued : rig_.simulation().launches()) count_kind(queued.launch, tally_);
   std::ranges::copy(rig_.simulation().violations(), std::back_inserter(faults_));
   return faults_;
 }

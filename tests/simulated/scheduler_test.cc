@@ -17,10 +17,11 @@ InlineTensor filled(const TensorType& type, std::int8_t byte) {
   return tensor_of(std::vector<std::int8_t>(type.size_bytes(), byte), type.shape);
 }
 
-/// A job that needs `mib` for an intermediate, and returns one number.
+/// A job that needs `mib` for an intermediate, which the reshape keeps from being fused away, and
+/// returns one number.
 Task outer_sum(std::int64_t mib) {
   return {{filled({DType::kInt8, {1024 * mib, 1}}, 1), filled({DType::kInt8, {1024}}, 2)},
-          {{ElementwiseOp::kAdd, {0, 1}}, {Reduction{}, {2}}}};
+          {{ElementwiseOp::kAdd, {0, 1}}, {Reshape{{-1}}, {2}}, {Reduction{}, {3}}}};
 }
 
 std::int64_t number(const Answer& answer) { return values_of<std::int64_t>(answer.bytes()).at(0); }
@@ -84,9 +85,12 @@ TEST_F(SchedulerTest, AnUploadWaitsForTheMemoryOfARunningJobAndLaterJobsDoNotPas
 }
 
 TEST_F(SchedulerTest, ALongJobGivesBackTheMemoryThatItBorrowedToRunAhead) {
-  Task chain{{rig_.upload(filled({DType::kInt8, {1 << 20}}, 0)), Scalar(true)},
-             {{ElementwiseOp::kAdd, {0, 1}}}};
-  for (std::size_t i = 0; i < 120; ++i) chain.nodes.push_back({ElementwiseOp::kAdd, {i + 2, 1}});
+  Task chain{{Scalar(true), rig_.upload(filled({DType::kInt8, {1 << 20}}, 0))}};
+  // Each sum is stored, for its reshape.
+  for (std::size_t i = 0; i <= 120; ++i) {
+    chain.nodes.push_back({ElementwiseOp::kAdd, {2 * i + 1, 0}});
+    chain.nodes.push_back({Reshape{{i % 2 == 0 ? 2 : 4, -1}}, {2 * i + 2}});
+  }
   const Answer& answer = rig_.submit(chain);
   ASSERT_GT(status().memory_used_bytes, 90 * kMiB);
   const Held held = pending(rig_, {DType::kInt8, {60 << 20}});

@@ -6,7 +6,6 @@ namespace telemat::testing {
 namespace {
 
 constexpr std::size_t kOthers = 3;
-constexpr auto kAdd = ElementwiseOp::kAdd;
 using Flaw = Simulation::Flaw;
 
 class TrafficTest : public ::testing::Test {

@@ -27,9 +27,17 @@ RaceDetector::Moment RaceDetector::record(std::size_t stream) {
 }
 
 bool RaceDetector::touch(std::size_t stream, const Access& access, bool write) {
+  if (access.bytes.empty()) return true;
   const auto above = blocks_.upper_bound(access.start);
   const auto found = above == blocks_.begin() ? blocks_.end() : std::prev(above);
-  if (found == blocks_.end() || access.start + access.size > found->first + found->second.size) {
+  Footprint bytes = access.bytes;
+  const auto is_inside = [&](ByteRange run) {
+    return run.offset < found->second.size && run.end() <= found->second.size;
+  };
+  if (found != blocks_.end()) {
+    for (ByteRange& run : bytes) run.offset += access.start - found->first;
+  }
+  if (found == blocks_.end() || !std::ranges::all_of(bytes, is_inside)) {
     report("an access is outside every allocation");
     return false;
   }
@@ -40,19 +48,18 @@ bool RaceDetector::touch(std::size_t stream, const Access& access, bool write) {
 
   Moment& now = streams_[stream];
   join(now, host_);
-  const ByteRange bytes{static_cast<std::uint64_t>(access.start - found->first), access.size};
   std::erase_if(block.uses, [&](const Use& use) { return use.before(host_); });
   const bool races = std::ranges::any_of(block.uses, [&](const Use& use) {
-    return (write || use.write) && !use.before(now) && use.bytes.offset < bytes.end() &&
-           bytes.offset < use.bytes.end();
+    return (write || use.write) && !use.before(now) && overlap(use.bytes, bytes);
   });
+  const auto is_written = [&](ByteRange run) { return block.written.gaps(run, 1).empty(); };
   if (write) {
     if (races) report("a write is not ordered after another access");
-    block.written.insert(bytes);
-  } else if (races || (block.device && !block.written.gaps(bytes, 1).empty())) {
+    for (const ByteRange run : bytes) block.written.insert(run);
+  } else if (races || (block.device && !std::ranges::all_of(bytes, is_written))) {
     report("a read is not ordered after its write");
   }
-  block.uses.push_back({stream, ++now[stream], bytes, write});
+  block.uses.push_back({stream, ++now[stream], std::move(bytes), write});
   return true;
 }
 

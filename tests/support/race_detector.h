@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/scheduler/range_set.h"
+#include "tests/support/footprint.h"
 
 namespace telemat::testing {
 
@@ -26,7 +27,7 @@ class RaceDetector {
   /// The bytes must be pinned, if `or_pinned`, or else on `device`.
   struct Access {
     const std::byte* start;
-    std::size_t size;
+    Footprint bytes;  ///< From the start.
     std::size_t device;
     bool or_pinned = false;
   };
@@ -46,7 +47,7 @@ class RaceDetector {
   struct Use {
     std::size_t stream;
     std::uint64_t count;
-    ByteRange bytes;
+    Footprint bytes;
     bool write;
 
     bool before(const Moment& moment) const { return count <= moment[stream]; }

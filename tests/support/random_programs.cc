@@ -1,22 +1,11 @@
 #include "tests/support/random_programs.h"
 
-#include <algorithm>
-#include <numeric>
+#include "tests/support/formulas.h"
 
 namespace telemat::testing {
 namespace {
 
 constexpr std::size_t kDTypes = 10;
-constexpr std::size_t kReductions = 13;
-constexpr std::int64_t kMostElements = 6000;
-constexpr std::int64_t kMostTerms = 400'000;
-
-/// Bounds the time of the plain evaluation.
-bool is_affordable(const Operation& operation, const TensorType& left, const TensorType& result) {
-  const bool product = std::holds_alternative<MatMulOptions>(operation);
-  return result.elements() <= kMostElements &&
-         (!product || result.elements() * std::ranges::max(left.shape) <= kMostTerms);
-}
 
 }  // namespace
 
@@ -41,57 +30,23 @@ Plain ProgramMaker::tensor() {
   return Plain::of(std::move(type), std::move(numbers));
 }
 
-Operation ProgramMaker::operation(std::size_t rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::shuffle(axes, random_);
-  const std::size_t kind = below(10);
-  if (kind < 2) return ElementwiseOp::kAdd;
-  if (kind < 4) return Transpose{axes};
-  if (kind < 8) {
-    MatMulOptions options{one_in(2), one_in(2)};
-    if (one_in(5)) options.out_dtype = one_in(2) ? DType::kInt32 : DType::kFloat32;
-    return options;
+RandomProgram ProgramMaker::program(std::vector<Plain> inputs, std::size_t numbers) {
+  ProgramDraft draft(std::move(inputs), numbers);
+  Formulas formulas(draft, random_);
+  std::size_t last = formulas.some_tensor();
+  std::size_t wanted = below(6);
+  for (int attempt = 0; attempt < 30 && wanted > 0; ++attempt) {
+    const bool goes_on = draft.is_exact(last) && !one_in(draft.type(last).elements() > 4 ? 5 : 2);
+    const std::size_t next = formulas.any(goes_on ? last : formulas.some_tensor());
+    if (next == ProgramDraft::kRefused) continue;
+    last = next;
+    --wanted;
   }
-  axes.resize(below(rank + 1));
-  Reduction reduction{static_cast<ReduceOp>(1 + below(kReductions)), {axes, one_in(2)}};
-  if (reduction.op == ReduceOp::kVar || reduction.op == ReduceOp::kStd)
-    reduction.options.ddof = below(2);
-  return reduction;
-}
-
-RandomProgram ProgramMaker::program(std::vector<Plain> inputs) {
-  RandomProgram made{std::move(inputs), std::int64_t{2}, {}, {}};
-  std::vector<ValueType> types;
-  types.reserve(made.values.size());
-  for (const Plain& input : made.values) types.push_back({input.type});
-  types.push_back(ValueType::of(made.scalar));
-  made.values.push_back({types.back().tensor, {2}});
-
-  const std::size_t wanted = below(7);
-  for (int attempt = 0; attempt < 60 && made.nodes.size() < wanted; ++attempt) {
-    std::vector<std::size_t> numbers{below(types.size()), below(types.size())};
-    const Operation chosen = operation(types[numbers[0]].tensor.shape.size());
-    numbers.resize(operand_count(chosen));
-    std::vector<ValueType> operand_types;
-    std::vector<Plain> operands;
-    for (const std::size_t number : numbers) {
-      operand_types.push_back(types[number]);
-      operands.push_back(made.values[number]);
-    }
-    const StatusOr<TensorType> type = infer(chosen, operand_types);
-    if (!type.ok() || !is_affordable(chosen, operands[0].type, *type) ||
-        !std::ranges::all_of(operands, &Plain::exact)) {
-      continue;
-    }
-    std::optional<Plain> result = evaluate(chosen, operands, *type);
-    if (!result) continue;
-    made.values.push_back(*std::move(result));
-    types.push_back({*type});
-    made.nodes.push_back({chosen, numbers});
+  RandomProgram made = std::move(draft.program());
+  made.outputs = {last};
+  while (one_in(2)) {
+    made.outputs.push_back(one_in(4) ? below(made.values.size()) : formulas.some_tensor());
   }
-  made.outputs = {types.size() - 1};
-  while (!one_in(3)) made.outputs.push_back(below(types.size()));
   return made;
 }
 

@@ -3,16 +3,12 @@
 
 #include <random>
 
-#include "tests/support/plain.h"
+#include "tests/support/program_draft.h"
 
 namespace telemat::testing {
 
-struct RandomProgram {
-  std::vector<Plain> values;  ///< The inputs, the scalar, and then the nodes.
-  Scalar scalar;              ///< The last input.
-  std::vector<Node> nodes;
-  std::vector<std::size_t> outputs;
-};
+/// Enough bare numbers for most programs.
+inline constexpr std::size_t kNumbers = 12;
 
 class ProgramMaker {
  public:
@@ -23,11 +19,10 @@ class ProgramMaker {
   bool one_in(std::size_t count) { return below(count) == 0; }
 
   Plain tensor();
-  RandomProgram program(std::vector<Plain> inputs);
+  /// It has room for `numbers` bare numbers beside its scalar. With none it has no arange.
+  RandomProgram program(std::vector<Plain> inputs, std::size_t numbers = 0);
 
  private:
-  Operation operation(std::size_t rank);
-
   std::mt19937_64 random_;
   Shape lengths_;
   DType usual_dtype_;

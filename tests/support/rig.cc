@@ -46,7 +46,7 @@ ServerStatus Rig::status() const {
 const Answer& Rig::submit(const Task& task) {
   Program program{{}, task.nodes, task.outputs, task.device};
   if (task.outputs.empty()) program.outputs = {{task.inputs.size() + task.nodes.size() - 1}};
-  JobRequest request{.tenant = kTenant, .device = task.device};
+  JobRequest request{.sender = {kTenant}, .device = task.device};
   std::vector<ValueType> types;
   for (const auto& input : task.inputs) {
     const auto add = [&](Input source, ValueType type, JobRequest::Input value) {

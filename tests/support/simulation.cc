@@ -6,36 +6,18 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/shape.h"
 #include "kernels/cpu/kernels.h"
+#include "tests/support/launch_rules.h"
 
 namespace telemat::testing {
 namespace {
 
-/// Exactly the bytes that `layout` touches over `shape`.
-std::vector<ByteRange> runs_of(const Layout& layout, const Shape& shape) {
-  std::multimap<std::int64_t, std::int64_t> by_stride;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (layout.strides[axis] != 0) by_stride.emplace(layout.strides[axis], shape[axis]);
-  }
-  std::int64_t run = 1;
-  Shape lengths;
-  Shape strides;
-  for (const auto& [stride, length] : by_stride) {
-    if (stride == run) {
-      run *= length;
-    } else {
-      lengths.push_back(length);
-      strides.push_back(stride);
-    }
-  }
-  const auto size = static_cast<std::uint64_t>(layout.element_bytes());
-  std::vector<ByteRange> runs;
-  runs.reserve(element_count(lengths));
-  for (std::int64_t i = 0; i < element_count(lengths); ++i) {
-    runs.push_back({(layout.offset + offset_of(i, lengths, strides)) * size, run * size});
-  }
-  return runs;
+/// Only a map may write what it reads, and only each element onto itself.
+bool may_overwrite(const Launch& launch, const Layout& input) {
+  const Layout& output = launch.output;
+  return std::holds_alternative<MapKernel>(launch.kernel) && input.role == Role::kElements &&
+         input.element_bytes() == output.element_bytes() && input.offset == output.offset &&
+         input.strides == output.strides;
 }
 
 }  // namespace
@@ -94,7 +76,8 @@ class SimulatedDevice final : public Device {
   }
 
   Status copy(Stream stream, std::byte* to, const std::byte* from, std::size_t bytes) override {
-    return copy(stream, {to, bytes, index_, true}, {from, bytes, index_, true}, false);
+    return copy(stream, {to, {{0, bytes}}, index_, true}, {from, {{0, bytes}}, index_, true},
+                false);
   }
 
   Status copy_from(Stream stream, std::byte* to, const Device& source, const std::byte* from,
@@ -102,7 +85,7 @@ class SimulatedDevice final : public Device {
     if (!simulation_.connected_.contains(link_from(source))) {
       races().report("an access reaches memory that it has no link to");
     }
-    return copy(stream, {to, bytes, index_}, {from, bytes, link_from(source).first},
+    return copy(stream, {to, {{0, bytes}}, index_}, {from, {{0, bytes}}, link_from(source).first},
                 has_flaw(source, Simulation::Flaw::kCorrupting));
   }
 
@@ -124,7 +107,8 @@ class SimulatedDevice final : public Device {
     return OkStatus();
   }
 
-  std::unique_ptr<Launchable> prepare(const Launch& launch, const Tenant& /*tenant*/) override {
+  std::unique_ptr<Launchable> prepare(const Launch& launch, const Sender& /*sender*/) override {
+    if (const char* flaw = flaw_of(launch)) races().report(flaw);
     return std::make_unique<Runner>(*this, launch);
   }
 
@@ -175,10 +159,10 @@ class SimulatedDevice final : public Device {
     RETURN_IF_ERROR(simulation_.attempt(Call::kCopy));
     if (!races().read(number(stream), from) || !races().write(number(stream), to))
       return OkStatus();
-    post(stream, [=] {
-      auto* target = const_cast<std::byte*>(to.start);
-      std::memcpy(target, from.start, to.size);
-      if (corrupt) target[to.size / 2] ^= std::byte{4};
+    post(stream, [target = const_cast<std::byte*>(to.start), source = from.start,
+                  size = to.bytes[0].size_bytes, corrupt] {
+      std::memcpy(target, source, size);
+      if (corrupt) target[size / 2] ^= std::byte{4};
       return true;
     });
     return OkStatus();
@@ -188,22 +172,27 @@ class SimulatedDevice final : public Device {
              std::size_t scratch) {
     RETURN_IF_ERROR(simulation_.attempt(Call::kLaunch));
     simulation_.launches_.push_back({stream, launch});
-    const auto touch = [&](auto how, const std::byte* buffer, const Layout& layout) {
+    const auto touch = [&](auto how, const std::byte* buffer, const Footprint& bytes) {
       if (reinterpret_cast<std::uintptr_t>(buffer) % kBufferAlignment != 0)
         races().report("a buffer is not aligned");
-      return std::ranges::all_of(runs_of(layout, launch.shape), [&](ByteRange run) {
-        return (races().*how)(number(stream), {buffer + run.offset, run.size_bytes, index_});
-      });
+      return (races().*how)(number(stream), {buffer, bytes, index_});
     };
-    bool sound = scratch == 0 || races().write(number(stream), {buffers.scratch, scratch, index_});
+    const Footprint written = output_footprint(launch);
+    bool sound =
+        scratch == 0 || races().write(number(stream), {buffers.scratch, {{0, scratch}}, index_});
     for (std::size_t i = 0; i < launch.inputs.size(); ++i) {
-      sound = sound && touch(&RaceDetector::read, buffers.inputs[i], launch.inputs[i]);
+      const Footprint read = input_footprint(launch, i);
+      sound = sound && touch(&RaceDetector::read, buffers.inputs[i], read);
+      if (buffers.inputs[i] == buffers.output && overlap(read, written) &&
+          !may_overwrite(launch, launch.inputs[i])) {
+        races().report("a kernel overwrites what it has yet to read");
+      }
     }
     if (const auto* product = std::get_if<ProductKernel>(&launch.kernel);
         product != nullptr && product->accumulate) {
-      sound = sound && touch(&RaceDetector::read, buffers.output, launch.output);
+      sound = sound && touch(&RaceDetector::read, buffers.output, written);
     }
-    if (!sound || !touch(&RaceDetector::write, buffers.output, launch.output)) return OkStatus();
+    if (!sound || !touch(&RaceDetector::write, buffers.output, written)) return OkStatus();
     post(stream, [launch, inputs = std::vector(buffers.inputs.begin(), buffers.inputs.end()),
                   out = buffers.output] {
       std::vector<std::byte> own(cpu::scratch_bytes(launch));
