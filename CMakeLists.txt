@@ -4,6 +4,7 @@ project(telemat VERSION 0.1.0 LANGUAGES C CXX)
 set(TELEMAT_CUDA "auto" CACHE STRING "Build the CUDA backend: on, off, or auto if a toolkit is found")
 set(TELEMAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(TELEMAT_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TELEMAT_UNITY "Compile several sources at once, which halves a whole build" ON)
 option(TELEMAT_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -8,6 +8,10 @@ add_link_options(LINKER:--as-needed)
 
 function(telemat_settings target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  # Headers are most of the time of a build, so a target's sources are compiled several at once.
+  # Their file-local names must therefore differ.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TELEMAT_UNITY} UNITY_BUILD_BATCH_SIZE 7)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   # Contraction would skip the rounding between the nodes of a group.
   target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wno-sign-compare
     -Wno-missing-field-initializers $<$<BOOL:${TELEMAT_WERROR}>:-Werror>)

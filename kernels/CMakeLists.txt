@@ -21,6 +21,8 @@ if(TELEMAT_HAS_CUDA)
             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
     DEPENDS ${embedded} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
     VERBATIM)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cc PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON)
   telemat_library(cuda_kernels
     SOURCES cuda/blas.cc cuda/compiler.cc cuda/dispatch_map.cc cuda/dispatch_product.cc
             cuda/dispatch_reduce.cc cuda/dispatch_segments.cc cuda/dispatch_top.cc cuda/errors.cc

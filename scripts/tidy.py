@@ -42,16 +42,17 @@ def main() -> None:
 
     def passes(entry: dict[str, str]) -> bool:
         source = Path(entry["file"])
-        if source.is_relative_to(build):
+        # A unity file includes sources of ours. All else in the build folder is generated.
+        if source.is_relative_to(build) and source.parent.name != "Unity":
             return True
+        tests = source.is_relative_to(build / "tests") or source.is_relative_to(ROOT / "tests")
         key = [str(tidy), entry["command"].replace(str(ROOT), "")]
         key += map(fingerprint, [*settings, *reads[source]])
         stamp = cache / hashlib.sha256("\n".join(key).encode()).hexdigest()
         if stamp.exists():
             return True
-        result = subprocess.run(
-            [tidy, "--quiet", "-p", build, source], capture_output=True, text=True, check=False
-        )
+        command = [str(tidy), "--quiet", f"--config-file={settings[tests]}", f"-p={build}"]
+        result = subprocess.run([*command, source], capture_output=True, text=True, check=False)
         if result.returncode == 0:
             stamp.touch()
         else:

@@ -30,7 +30,8 @@ telemat_program(telemat-contract-tests
   LIBRARIES ${backends} GTest::gtest_main)
 
 telemat_program(telemat-client-tests
-  SOURCES e2e/client_placement_test.cc e2e/client_test.cc
+  SOURCES e2e/client_keeping_test.cc e2e/client_operations_test.cc e2e/client_placement_test.cc
+          e2e/client_test.cc
   LIBRARIES ${backends} telemat::rpc telemat::client GTest::gtest)
 
 target_compile_options(telemat-client-tests PRIVATE
@@ -39,7 +40,7 @@ target_compile_options(telemat-client-tests PRIVATE
 if(TELEMAT_HAS_CUDA)
   target_sources(telemat-unit-tests PRIVATE unit/cuda_source_test.cc)
   target_sources(telemat-contract-tests PRIVATE contract/product_list_test.cc)
-  target_link_libraries(telemat-unit-tests PRIVATE telemat::cuda_kernels)
+  target_link_libraries(telemat-unit-tests PRIVATE telemat::cuda_kernels telemat::test_support)
   target_link_libraries(telemat-contract-tests PRIVATE telemat::cuda_kernels)
   add_subdirectory(stand_in)
 endif()

@@ -9,9 +9,21 @@
 #endif
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
+#include <thread>
 
 namespace telemat::wire {
+namespace {
+
+/// Beyond this, a wake-up is a small part of the wait.
+constexpr std::chrono::milliseconds kPollingTime{5};
+
+std::atomic<bool> polls = false;
+
+}  // namespace
+
+std::chrono::microseconds polling_time() { return polls ? kPollingTime : kPollingTime.zero(); }
 
 std::span<const ChannelSetting> channel_settings() {
   static constexpr auto kSettings = std::to_array<ChannelSetting>({
@@ -28,6 +40,7 @@ std::span<const ChannelSetting> channel_settings() {
 }
 
 void tune_process() {
+  polls = std::thread::hardware_concurrency() >= 4;
 #if defined(GRPC_CPP_VERSION_MINOR) && GRPC_CPP_VERSION_MINOR >= 70
   // EventEngine hands every read to a thread pool, which costs several wake-ups a message.
   setenv("GRPC_EXPERIMENTS",  // NOLINT(concurrency-mt-unsafe)

@@ -1,6 +1,7 @@
 // The settings of gRPC and the allocator that both ends share.
 #pragma once
 
+#include <chrono>
 #include <span>
 
 namespace telemat::wire {
@@ -15,5 +16,9 @@ std::span<const ChannelSetting> channel_settings();
 
 /// Changes the whole process. Call it before gRPC is used and before any thread starts.
 void tune_process();
+
+/// How long a thread should poll for a message before it sleeps: not at all, unless the process has
+/// been tuned and has cores to spare.
+std::chrono::microseconds polling_time();
 
 }  // namespace telemat::wire

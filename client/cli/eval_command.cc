@@ -58,7 +58,9 @@ void deliver(const Client& client, const Operands& operands, const Value& result
   }
   const std::vector<Tensor> tensors = tensors_of(client, result);
   if (explain) {
-    std::cout << to_string(client.explain(tensors));
+    const bool keeps = output && output->starts_with('@') && tensors.size() == 1;
+    std::cout << to_string(keeps ? client.explain_put(output->substr(1), tensors[0])
+                                 : client.explain(tensors));
     return;
   }
   if (tensors.size() == 1) return operands.write(tensors[0], output);

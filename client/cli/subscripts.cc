@@ -9,14 +9,12 @@
 namespace telemat::cli {
 namespace {
 
-constexpr auto kOperands = ExpressionError::Cause::kOperands;
-
 std::int64_t position(const Value& index, std::int64_t length) {
   const std::int64_t at = to_integer(index);
   if (at < -length || at >= length) {
     throw ExpressionError(index.offset,
                           absl::StrCat("index ", at, " is out of range for a length of ", length),
-                          kOperands);
+                          ExpressionError::Cause::kOperands);
   }
   return at < 0 ? at + length : at;
 }
@@ -53,7 +51,7 @@ std::size_t spare_axes(const Tensor& tensor, std::span<const Value> items) {
       ellipsis = true;
     } else if (!item.is<None>() && spare-- == 0) {
       throw ExpressionError(item.offset, "too many indices for " + to_string(tensor.type()),
-                            kOperands);
+                            ExpressionError::Cause::kOperands);
     }
   }
   return spare;

@@ -2,6 +2,8 @@
 
 #include <google/protobuf/util/time_util.h>
 
+#include <algorithm>
+
 #include "telemat/v1/tensor_service.pb.h"
 
 namespace telemat::detail {
@@ -10,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Gives the next job a chance to carry a release, and lets releases gather.
-constexpr auto kReleaseDelay = 2ms;
+constexpr auto kReleaseDelay = 10ms;
 constexpr auto kRetryDelay = 250ms;
 constexpr auto kCloseDeadline = 1s;
 constexpr std::size_t kMostReleasesAtOnce = 8192;
@@ -50,7 +52,7 @@ void Lease::release(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
   if (gone_) return;
   unconfirmed_.insert(id);
-  released_.notify_one();
+  if (!gathering_) released_.notify_one();
 }
 
 std::vector<LeasedId> Lease::releases() {
@@ -88,7 +90,13 @@ void Lease::keep(const std::stop_token& stop) {
     if (failed) {
       released_.wait_for(lock, stop, kRetryDelay, never);
     } else if (released_.wait_for(lock, stop, ttl_ / 4, [&] { return !unconfirmed_.empty(); })) {
+      const auto due = unconfirmed_;
+      gathering_ = true;
       released_.wait_for(lock, stop, kReleaseDelay, never);
+      gathering_ = false;
+      // The jobs that carried them have renewed the lease too, and a call would slow the next.
+      const auto is_left = [&](std::uint64_t id) { return unconfirmed_.contains(id); };
+      if (std::ranges::none_of(due, is_left)) continue;
     }
     lock.unlock();
     if (stop.stop_requested()) return;

@@ -52,6 +52,7 @@ class Lease {
   std::mutex mutex_;
   std::condition_variable_any released_;
   std::set<std::uint64_t> unconfirmed_;
+  bool gathering_ = false;  ///< The keeper knows of them, and need not be woken.
   std::jthread keeper_;
 };
 

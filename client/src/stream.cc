@@ -2,26 +2,47 @@
 
 #include <grpcpp/channel.h>
 
+#include <mutex>
+
+#include "core/clock.h"
 #include "telemat/v1/error.pb.h"
 #include "wire/frames.h"
+#include "wire/tuning.h"
 
 namespace telemat::detail {
 namespace {
 
 std::string path_of(const char* method) { return absl::StrCat("/telemat.v1.", method); }
 
+grpc::CompletionQueue& thread_queue() {
+  thread_local grpc::CompletionQueue queue;
+  return queue;
+}
+
 }  // namespace
 
 Stream::Stream(const Connection& connection, const CallOptions& options)
-    : connection_(connection), on_stop_(options.stop, Cancel{this}) {
+    : connection_(connection), queue_(thread_queue()), on_stop_(options.stop, Cancel{this}) {
   if (const auto deadline = options.deadline ? options.deadline : connection.deadline_) {
     context_.set_deadline(std::chrono::system_clock::now() + *deadline);
   }
 }
 
-Stream::~Stream() {
-  queue_.Shutdown();
-  wait();
+bool Stream::poll() {
+  // One thread at a time, or many callers would take all the cores.
+  static std::mutex turn;
+  const std::unique_lock lock(turn, std::try_to_lock);
+  if (!lock) return false;
+  const Time give_up = Clock::now() + wire::polling_time();
+  void* tag = nullptr;
+  bool ok = false;
+  while (Clock::now() < give_up) {
+    if (queue_.AsyncNext(&tag, &ok, gpr_time_0(GPR_CLOCK_MONOTONIC)) ==
+        grpc::CompletionQueue::GOT_EVENT) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool Stream::wait() {
@@ -38,7 +59,7 @@ Status Stream::exchange(const char* method, const grpc::ByteBuffer& request,
   grpc::Status status;
   call->StartCall();
   call->Finish(&response, &status, this);
-  wait();
+  if (!poll()) wait();
   return translate(status);
 }
 

@@ -15,7 +15,7 @@ class Stream {
   Stream(const Connection& connection, const CallOptions& options);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
-  ~Stream();
+  ~Stream() = default;
 
   /// A whole call of one message each way.
   Status exchange(const char* method, const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
@@ -35,11 +35,14 @@ class Stream {
     void operator()() const { stream->cancel(); }
   };
 
+  /// Whether the one operation under way finished within the time that is worth polling for.
+  bool poll();
   bool wait();
   Status translate(const grpc::Status& status) const;
 
   const Connection& connection_;
-  grpc::CompletionQueue queue_;
+  /// The thread's own, which is empty between operations. Making one for each call would cost time.
+  grpc::CompletionQueue& queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call_;
   bool started_ = false;

@@ -18,7 +18,7 @@ constexpr Index kSpanStep = 512;    // Whole batches, for any dtype.
 constexpr Index kLongestSpan = Index{1} << 30;
 
 // A list takes many insertions to settle, which only a much longer split repays.
-constexpr Index kShortestSpan = 2048;
+constexpr Index kShortestSplit = 2048;
 constexpr Index kSpanForEachKept = 32;
 
 // A wide merge saves launches, but searches more for each entry.
@@ -96,7 +96,7 @@ TopArguments top_arguments(const Launch& launch, int multiprocessors) {
   Index span = kTopTile;
   if (selects(kernel.ranking)) {
     const Index to_fill = std::max<Index>(multiprocessors * kWarpsToFill / rows, 1);
-    const Index shortest = std::max(kShortestSpan, k * kSpanForEachKept);
+    const Index shortest = std::max(kShortestSplit, k * kSpanForEachKept);
     span =
         round_up(std::clamp<Index>(ceil_div(length, to_fill), shortest, kLongestSpan), kSpanStep);
   }

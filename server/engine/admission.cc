@@ -32,8 +32,13 @@ std::size_t queued_size(const Program& program) {
              (program.inputs.size() + program.nodes.size() + program.outputs.size());
 }
 
-Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t outputs,
-                    const Limits& limits) {
+Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t operands,
+                    std::size_t outputs, const Limits& limits) {
+  if (nodes <= limits.max_nodes && operands > 4 * limits.max_nodes) {
+    return error(reason::kLimitExceeded, "the program's nodes have ", operands,
+                 " operands together, and the limit is ", 4 * limits.max_nodes,
+                 " (four times --max-nodes); send it in parts");
+  }
   if (std::max(nodes, outputs) <= limits.max_nodes && inputs <= 2 * limits.max_nodes)
     return OkStatus();
   return error(reason::kLimitExceeded, "the program has ", nodes, " nodes, ", outputs,
@@ -42,8 +47,10 @@ Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t outputs,
 }
 
 Status check_size(const Program& program, const Limits& limits) {
-  RETURN_IF_ERROR(
-      check_counts(program.inputs.size(), program.nodes.size(), program.outputs.size(), limits));
+  std::size_t operands = 0;
+  for (const Node& node : program.nodes) operands += node.operands.size();
+  RETURN_IF_ERROR(check_counts(program.inputs.size(), program.nodes.size(), operands,
+                               program.outputs.size(), limits));
   if (inline_bytes(program) > limits.max_message) {
     return error(reason::kLimitExceeded, "the inline operands take ",
                  format_bytes(inline_bytes(program)), ", and the limit is ",

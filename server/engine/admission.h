@@ -13,8 +13,8 @@ namespace telemat {
 /// The memory that a program holds while it waits.
 std::size_t queued_size(const Program& program);
 
-Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t outputs,
-                    const Limits& limits);
+Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t operands,
+                    std::size_t outputs, const Limits& limits);
 
 /// Includes check_counts.
 Status check_size(const Program& program, const Limits& limits);

@@ -11,17 +11,23 @@ using namespace std::chrono_literals;
 
 /// A small job is over in less time than a sleep takes, so polling starts without one.
 constexpr Duration kSpin = 150us;
+/// Where cores are to spare, it goes on until a nap would be a small part of the job.
+constexpr Duration kLongSpin = 5ms;
 constexpr Duration kShortestNap = 20us;
 constexpr Duration kLongestNap = 1ms;
 constexpr Duration kCopyNap = 40us;
 constexpr Duration kTimerNap = 50ms;
 constexpr int kNapShare = 1000;  ///< Polling delays a job by about one part in this many.
 
+bool has_spare_cores() {
+  static const bool spare = std::thread::hardware_concurrency() >= 4;
+  return spare;
+}
+
 /// A turn is shorter than a wake-up, so threads that slept on the lock would form a convoy.
 std::unique_lock<std::mutex> acquire(std::mutex& mutex) {
-  static const bool spare_cores = std::thread::hardware_concurrency() >= 4;
   std::unique_lock lock(mutex, std::try_to_lock);
-  if (!lock && spare_cores) {
+  if (!lock && has_spare_cores()) {
     const Time give_up = Clock::now() + kSpin;
     while (!lock.try_lock() && Clock::now() < give_up) std::this_thread::yield();
   }
@@ -97,7 +103,8 @@ void Loop::poll(const std::stop_token& stop) {
     if (polled_.pace == Pace::kCopying) nap = kCopyNap;
     if (polled_.pace == Pace::kWorking) {
       const Duration waited = Clock::now() - woken;
-      nap = waited < kSpin ? 0s : std::clamp(waited / kNapShare, kShortestNap, kLongestNap);
+      const Duration spin = has_spare_cores() ? kLongSpin : kSpin;
+      nap = waited < spin ? 0s : std::clamp(waited / kNapShare, kShortestNap, kLongestNap);
     }
     if (nap == 0s) std::this_thread::yield();
     if (mailbox_.wait(nap)) woken = Clock::now();

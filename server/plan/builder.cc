@@ -9,6 +9,7 @@ namespace telemat {
 namespace {
 
 constexpr std::size_t kMostSteps = std::size_t{1} << 18;
+constexpr std::size_t kMostGroupNodes = std::size_t{1} << 19;
 
 /// Longer copies are cut, so that they start on the first rows and other jobs get in between.
 constexpr std::size_t kLongestCopyBytes = std::size_t{32} << 20;
@@ -54,7 +55,7 @@ std::vector<View> PlanBuilder::resident(std::size_t input, const TensorType& typ
 
 View PlanBuilder::inlined(std::size_t input, const TensorType& type) {
   View view = allocate(setting_.home, type);
-  histories_.back() = {input, true};
+  histories_.back() = {.inline_input = input, .unfilled = true};
   return view;
 }
 
@@ -72,7 +73,7 @@ std::optional<View> PlanBuilder::held_on(View view, std::size_t device) {
       return std::nullopt;
     }
     twins_[key] = add_buffer(twin);
-    histories_.back() = {inline_input, inline_input.has_value()};
+    histories_.back() = {.inline_input = inline_input, .unfilled = inline_input.has_value()};
   }
   view.buffer = twins_[key];
   return view;
@@ -83,6 +84,7 @@ View PlanBuilder::mirror(const View& view, std::size_t device, bool share) {
   const std::size_t lead = bytes.offset % kBufferAlignment;
   View twin = view;
   twin.buffer = add_buffer({device, lead + bytes.size_bytes});
+  histories_.back().mirrors_input = is_input(view);
   twin.offset = static_cast<std::int64_t>(lead / size_of(view.type.dtype));
   copy(view, twin);
   if (share && covers(view)) twins_[{view.buffer, device}] = twin.buffer;
@@ -117,6 +119,7 @@ void PlanBuilder::launch(const Launch& launch, const std::vector<BufferId>& inpu
       if (input.role == Role::kPositions) continue;
       step.reads.push_back({inputs[step.reads.size()], footprint(input, piece.shape)});
     }
+    if (const Group* group = group_of(piece.kernel)) group_nodes_ += group->nodes.size();
     step.action = std::move(piece);
     add(std::move(step));
   }
@@ -127,7 +130,8 @@ bool PlanBuilder::covers(const View& view) const {
 }
 
 bool PlanBuilder::is_input(const View& view) const {
-  return plan_.buffers[view.buffer].resident || histories_[view.buffer].inline_input;
+  const History& history = histories_[view.buffer];
+  return plan_.buffers[view.buffer].resident || history.inline_input || history.mirrors_input;
 }
 
 bool PlanBuilder::is_held(std::span<const View> views) const {
@@ -208,9 +212,9 @@ bool PlanBuilder::admits(const TensorType& type) {
 
 Status PlanBuilder::status() const {
   RETURN_IF_ERROR(refusal_);
-  if (plan_.steps.size() > kMostSteps) {
-    return error(reason::kLimitExceeded, "the job has over ", kMostSteps,
-                 " steps; send it in parts");
+  if (plan_.steps.size() > kMostSteps || group_nodes_ > kMostGroupNodes) {
+    return error(reason::kLimitExceeded, "the job has over ", kMostSteps, " steps, or over ",
+                 kMostGroupNodes, " fused operations in them; send it in parts");
   }
   const double seconds = longest_seconds(plan_);
   if (seconds <= setting_.max_seconds) return OkStatus();

@@ -40,7 +40,7 @@ class PlanBuilder {
   /// Adds `launch` on the output's device, in slices if it is long. Positions have no input.
   void launch(const Launch& launch, const std::vector<BufferId>& inputs, BufferId output);
 
-  /// Whether the view is of an input of the program.
+  /// Whether the view is of an input of the program, here or mirrored from another device.
   bool is_input(const View& view) const;
   /// Whether these dense views are just the extents of an input or of an output that is kept.
   bool is_held(std::span<const View> views) const;
@@ -64,6 +64,7 @@ class PlanBuilder {
  private:
   struct History {
     std::optional<std::size_t> inline_input{};
+    bool mirrors_input = false;
     bool unfilled = false;  ///< It is an inline input that no step has yet copied in.
     /// By the index of a step's action.
     std::array<std::optional<StepId>, std::variant_size_v<decltype(Step::action)>> last_writers{};
@@ -78,6 +79,7 @@ class PlanBuilder {
   const PlanSetting& setting_;
   Plan plan_;
   Status refusal_;
+  std::size_t group_nodes_ = 0;                                 ///< In all the steps.
   std::vector<History> histories_;                              ///< By buffer.
   std::map<std::pair<BufferId, std::size_t>, BufferId> twins_;  ///< By buffer and device.
   std::set<std::vector<BufferId>> tensors_;

@@ -44,6 +44,16 @@ std::vector<T> picked(const std::vector<T>& values, const AxisList& axes, T for_
   return result;
 }
 
+std::shared_ptr<PendingProduct> sliced(PendingProduct product, std::size_t axis,
+                                       const Stride& pick) {
+  product.result.shape[axis] = pick.count;
+  for (Use& use : product.uses) {
+    if (!use.varies_along(axis)) continue;
+    use.tensor = sliced(use.tensor, std::ranges::find(use.axes, axis) - use.axes.begin(), pick);
+  }
+  return std::make_shared<PendingProduct>(std::move(product));
+}
+
 }  // namespace
 
 Formula Formula::of(Spread tensor) {
@@ -137,6 +147,9 @@ Formula sliced(Formula formula, std::span<const Stride> picks) {
       if (auto* positions = std::get_if<Positions>(&leaf)) {
         positions->offset += pick.first * positions->strides[axis];
         positions->strides[axis] *= pick.step;
+      } else if (auto* pending = std::get_if<ProductLeaf>(&leaf)) {
+        if (pending->axes[axis] == kNewAxis) continue;
+        pending->product = sliced(*pending->product, pending->axes[axis], pick);
       } else if (auto& tensor = std::get<Spread>(leaf); tensor.type.shape[axis] > 1) {
         tensor = sliced(tensor, axis, pick);
       }

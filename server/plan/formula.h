@@ -60,7 +60,7 @@ Formula cast(Formula formula, DType dtype);
 Formula rearranged(Formula formula, const AxisList& axes);
 /// If it adds elements, the formula must have no product.
 Formula broadcast(Formula formula, const Shape& shape);
-/// The steps are positive, the result is not empty, and the formula has no product.
+/// The steps are positive, and the result is not empty. A product becomes one of sliced operands.
 Formula sliced(Formula formula, std::span<const Stride> picks);
 
 }  // namespace telemat

@@ -81,7 +81,10 @@ Graph analyse(const Program& program) {
     const Node& node = program.nodes[number - inputs];
     value.operands = node.operands;
     for (std::size_t& operand : value.operands) operand = fused[operand];
-    std::size_t root = is_fusable(node.operation) && !value.shared ? roots[number] : number;
+    // A reshape may have to store its operand.
+    const bool passes =
+        is_fusable(node.operation) && !std::holds_alternative<Reshape>(node.operation);
+    std::size_t root = passes && !value.shared ? roots[number] : number;
     if (const auto* top = std::get_if<TopK>(&node.operation)) {
       // Its values and its indices come from one kernel.
       value.operands[0] = equal[value.operands[0]];

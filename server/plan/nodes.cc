@@ -71,6 +71,7 @@ Formula NodePlanner::run(const Operation& operation, const GraphValue& value,
 void NodePlanner::check(const Operation& operation) {
   if (value_->operands.size() != 2 || type_of(1).elements() == 0) return;
   if (auto range = range_check(operation, type_of(0), values_.type(number(1)), type_)) {
+    if (!checked_.emplace(number(1), range->lowest, range->count).second) return;
     plan_check(plan_, tensor(1), *std::move(range));
   }
 }
@@ -115,7 +116,11 @@ Formula NodePlanner::plan(const Slice& slice) {
     pick = {pick.first + (pick.count - 1) * pick.step, pick.count, -pick.step};
     reversed.push_back(axis);
   }
-  Formula result = sliced(with_products_stored(plan_, values_.formula(number(0))), picks);
+  // A smaller product is stored, since other slices of it would repeat its work.
+  const auto is_large = [&](const PendingProduct& product) {
+    return product.result.size_bytes() > plan_.setting().tile_bytes();
+  };
+  Formula result = sliced(with_products_stored(plan_, values_.formula(number(0)), is_large), picks);
   // No view runs backwards.
   for (const std::size_t axis : reversed) {
     if (!plan_.admits(type_)) break;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <map>
+#include <set>
+#include <tuple>
 
 #include "server/plan/values.h"
 
@@ -44,6 +46,7 @@ class NodePlanner {
   Values& values_;
   const GraphValue* value_ = nullptr;  ///< The node in hand,
   TensorType type_;                    ///< and its result's type.
+  std::set<std::tuple<std::size_t, std::int64_t, std::uint64_t>> checked_;  ///< Values and ranges.
   std::map<std::pair<TopK, std::size_t>, std::array<Spread, 2>> rankings_;
 };
 

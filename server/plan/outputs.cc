@@ -68,8 +68,10 @@ Spread plan_output(PlanBuilder& plan, Spread tensor, const Output& output) {
     return tensor;
   }
   if (!plan.is_held(tensor.views)) {
+    // A concatenation may have one buffer as several of its parts.
+    std::set<BufferId> taken;
     for (View& view : tensor.views) {
-      if (!plan.can_keep(view)) view = own_copy(plan, view);
+      if (!plan.can_keep(view) || !taken.insert(view.buffer).second) view = own_copy(plan, view);
     }
   }
   plan.keep(tensor.views);

@@ -40,6 +40,16 @@ bool is_free(const Formula& formula) {
          (is_cheap(formula) && std::ranges::none_of(formula.leaves, is_tensor));
 }
 
+/// Storing it would also take each of its products whole.
+bool is_huge(const PlanSetting& setting, const Formula& formula) {
+  return setting.is_huge(formula.type) ||
+         std::ranges::any_of(formula.leaves, [&](const Leaf& leaf) {
+           const auto* pending = std::get_if<ProductLeaf>(&leaf);
+           return pending != nullptr && !pending->product->stored &&
+                  setting.is_huge(pending->product->result);
+         });
+}
+
 }  // namespace
 
 Spread gathered_at_home(PlanBuilder& plan, const Spread& tensor) {
@@ -128,8 +138,8 @@ Formula Values::apply(ElementwiseOp op, std::span<const std::size_t> operands,
 
 void Values::define(std::size_t number, Formula formula) {
   const GraphValue& value = graph_.values[number];
-  const bool waits = is_free(formula) ||
-                     (!value.output && (!value.shared || plan_.setting().is_huge(formula.type)));
+  const bool waits =
+      is_free(formula) || (!value.output && (!value.shared || is_huge(plan_.setting(), formula)));
   formulas_[number] = std::move(formula);
   if (!waits) tensor(number);
 }

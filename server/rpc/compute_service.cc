@@ -57,7 +57,7 @@ void describe(const JobResult& result, Response& response) {
 bool is_small(const JobResult& result) {
   std::size_t bytes = 0;
   for (const JobResult::Item& item : result.items) bytes += 64 + item.tensor.bytes.size();
-  return !result.explanation && bytes <= std::size_t{16} << 10;
+  return !result.explanation && bytes <= std::size_t{256} << 10;
 }
 
 template <class Request, class Response>
@@ -70,8 +70,10 @@ Task run_job(Call& call) {
   for (const v1::LeasedId& id : request->release()) release.push_back(wire::decode(id));
   const v1::Program& message = request->program();
   const Limits& limits = call.engine().limits();
-  status.Update(
-      check_counts(message.inputs_size(), message.nodes_size(), message.outputs_size(), limits));
+  std::size_t operands = 0;
+  for (const v1::Node& node : message.nodes()) operands += node.operands_size();
+  status.Update(check_counts(message.inputs_size(), message.nodes_size(), operands,
+                             message.outputs_size(), limits));
   const std::vector<Output> outputs = wire::decode_outputs(message, limits.max_nodes);
   StatusOr<Program> program =
       status.ok() ? wire::decode(message, request) : StatusOr<Program>(status);

@@ -62,6 +62,7 @@ class Server final : public RpcServer {
       const std::scoped_lock lock(mutex_);
       stopping_ = true;
     }
+    wanted_.notify_all();
     server_->Shutdown(std::chrono::system_clock::now() + 200ms);
     {
       std::unique_lock lock(mutex_);
@@ -152,7 +153,10 @@ class Server final : public RpcServer {
   Status enter(Call& call, const Method& method) {
     const std::scoped_lock lock(mutex_);
     calls_.insert(&call);
-    if (!method.is_stream || ++streams_ <= engine_.limits().max_streams) return OkStatus();
+    if (method.is_stream) ++streams_;
+    if (method.is_stream) wanted_.notify_all();
+    if (wanted_threads() > awake_) wanted_.notify_one();
+    if (!method.is_stream || streams_ <= engine_.limits().max_streams) return OkStatus();
     return error(reason::kBusy, "the server takes at most ", engine_.limits().max_streams,
                  " upload and download streams at once (--max-streams); try again soon");
   }
@@ -173,13 +177,38 @@ class Server final : public RpcServer {
     }
   }
 
+  /// gRPC passes the socket and the events among all the threads that wait on a queue, and each
+  /// hand-over is a wake-up. So a lone call has one thread, and the others sleep until there is
+  /// more.
+  std::size_t wanted_threads() const {
+    return stopping_ || streams_ > 0 ? SIZE_MAX : std::max<std::size_t>(calls_.size(), 1);
+  }
+
+  /// A thread that is `alone` polls for a while first, since a client's next call often follows its
+  /// last at once. False after the shutdown.
+  bool next_event(void*& tag, bool& ok, bool alone) {
+    const Time give_up = Clock::now() + wire::polling_time();
+    while (alone && Clock::now() < give_up) {
+      const auto found = queue_->AsyncNext(&tag, &ok, gpr_time_0(GPR_CLOCK_MONOTONIC));
+      if (found != grpc::CompletionQueue::TIMEOUT) return found == grpc::CompletionQueue::GOT_EVENT;
+    }
+    return queue_->Next(&tag, &ok);
+  }
+
   void run_queue() {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_->Next(&tag, &ok)) {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      wanted_.wait(lock, [&] { return awake_ < wanted_threads(); });
+      const bool alone = ++awake_ == 1 && wanted_threads() == 1;
+      lock.unlock();
+      if (!next_event(tag, ok, alone)) return;
       auto* wakeup = static_cast<Wakeup*>(tag);
       wakeup->ok = ok;
       wakeup->coroutine.resume();
+      lock.lock();
+      --awake_;
     }
   }
 
@@ -201,6 +230,8 @@ class Server final : public RpcServer {
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::condition_variable wanted_;
+  std::size_t awake_ = 0;
   std::unordered_set<Call*> calls_;
   std::size_t streams_ = 0;
   std::size_t coroutines_ = 0;

@@ -67,7 +67,7 @@ TEST_P(DeviceContract, AStreamRunsInOrderAndEventsTimeIt) {
 TEST_P(DeviceContract, EventsOrderALaunchBetweenCopiesOnEveryComputeStream) {
   const TensorRef x = resident({DType::kInt8, {kSize}});
   const Plan plan = plan_of(one_node(ElementwiseOp::kAdd, {x, x}, NameWrite{"y"}));
-  const auto launchable = device_->prepare(std::get<Launch>(plan.steps.at(0).action), "a");
+  const auto launchable = device_->prepare(std::get<Launch>(plan.steps.at(0).action), {"a"});
   while (!must(launchable->ready())) std::this_thread::yield();
   const Buffer scratch = must(device_->allocate(launchable->scratch_bytes() + 1));
   const Buffer input = must(device_->allocate(kSize));

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from formulas import Input, arange, eye, random
+from formulas import Input, arange, concatenate, eye, random
 from programs import add_node, program
 from reference_elementwise import BINARY, UNARY
 from refusals import refused
@@ -186,7 +186,7 @@ def test_work_on_an_absurd_broadcast_is_refused_at_once(backend, client_with, co
     vast = Input(np.int8([1]), whole=True).broadcast_to(2**47, 8)
     value = {
         "sum": vast.sum(),
-        "rows": vast.reshape(2**10, 2**40).reduce("max", 1),
+        "rows": vast.reduce("max", 0),
         "topk": vast.topk(1, axis=0)[0],
         "product": vast.T @ vast,
     }[consumer]
@@ -222,3 +222,10 @@ def test_nesting_to_the_limit_works_and_beyond_it_is_refused(runner, kind):
     runner.check(nested(kind, 4096))
     with refused("LIMIT_EXCEEDED", "10000", "4096"):
         runner.execute(nested(kind, 10_000))
+
+
+def test_the_operands_of_a_program_are_limited(runner):
+    one = Input(np.int8([1]), whole=True)
+    runner.check(concatenate([one] * 300))
+    with refused("LIMIT_EXCEEDED"):
+        runner.execute(concatenate([one] * (4 * 4096 + 1)))

@@ -105,3 +105,18 @@ def test_the_middle_of_a_chain_has_other_uses(runner):
     middle = x * x - 2
     centred = middle - middle.reduce("max", 1, keepdims=True)
     runner.check_each([middle, -middle, middle], centred, middle + middle.T, middle @ middle + x)
+
+
+def test_the_device_that_holds_the_inputs_changes_no_bit_of_a_sum(runner, client):
+    arrays = [seeded("held", i).standard_normal((300, 500)) for i in range(5)]
+
+    def total(device):
+        def held(array):
+            return Input(array, ref=client.upload(runner.new_ref(), array, device=device))
+
+        value = held(arrays[0].T.copy()).T
+        for array in arrays[1:]:
+            value = value + held(array)
+        return runner.evaluate(value.sum(), device=0)[0].tobytes()
+
+    assert total(0) == total(runner.device_count - 1)

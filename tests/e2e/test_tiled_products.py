@@ -99,3 +99,18 @@ def test_an_intermediate_that_cannot_fit(runner, search):
         with refused("OUT_OF_MEMORY"):
             runner.execute(value, places=[place])
     runner.check(search.queries + np.float32(1))
+
+
+def test_a_narrow_function_of_the_scores_may_have_two_users(runner, search):
+    positive = search.product > 0
+    runner.check(positive.sum(0), positive.sum(1))
+
+
+def test_a_slice_of_the_scores_is_a_product_of_slices(runner, search):
+    scores = search.distances
+    runner.check_each(scores[:, 1:].reduce("argmin", 1), scores[3:9], scores[::2, 7::3].sum(0))
+
+
+def test_a_tensor_that_is_joined_to_itself_can_be_kept(runner, search):
+    half = search.queries @ search.table[: 400 if runner.on_gpu else 200].T
+    runner.check(concatenate([half, half]), keep=True)

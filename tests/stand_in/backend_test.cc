@@ -11,7 +11,7 @@ namespace telemat::stand_in {
 namespace {
 
 constexpr std::int64_t kSide = 128;
-constexpr std::size_t kBytes = kSide * kSide * sizeof(float);
+constexpr std::size_t kBufferBytes = kSide * kSide * sizeof(float);
 
 using Launches = decltype(Tally::launches);
 
@@ -98,23 +98,24 @@ TEST(Backend, ClearsTheLastErrorAfterRunningOutOfMemory) {
   const Node node;
   EXPECT_TRUE(has_reason(node.devices[2]->allocate(kGpuBytes).status(), reason::kOutOfMemory));
   EXPECT_EQ(cudaPeekAtLastError(), cudaSuccess);
-  EXPECT_TRUE(node.devices[2]->allocate(kBytes).ok());
+  EXPECT_TRUE(node.devices[2]->allocate(kBufferBytes).ok());
 }
 
 TEST(Backend, CopiesAndTimesOnTheLastGpuFromNewThreads) {
   const Node node;
   Device& device = *node.devices[3];
-  const Parcel parcel = on_new_thread([&] { return Parcel(device, kBytes, 0); });
-  Buffer data = on_new_thread([&] { return must(device.allocate(kBytes)); });
+  const Parcel parcel = on_new_thread([&] { return Parcel(device, kBufferBytes, 0); });
+  Buffer data = on_new_thread([&] { return must(device.allocate(kBufferBytes)); });
   const auto record = [&](Stream stream) {
     return on_new_thread([&] { return must(device.record(stream)); });
   };
   const auto start = record(Stream::kUpload);
-  on_new_thread([&] { must(device.copy(Stream::kUpload, data.get(), parcel.sent(), kBytes)); });
+  on_new_thread(
+      [&] { must(device.copy(Stream::kUpload, data.get(), parcel.sent(), kBufferBytes)); });
   const auto filled = record(Stream::kUpload);
   on_new_thread([&] { must(device.wait(Stream::kDownload, *filled)); });
   on_new_thread(
-      [&] { must(device.copy(Stream::kDownload, parcel.returned(), data.get(), kBytes)); });
+      [&] { must(device.copy(Stream::kDownload, parcel.returned(), data.get(), kBufferBytes)); });
   const auto end = record(Stream::kDownload);
   on_new_thread([&] { await(*end); });
   EXPECT_TRUE(parcel.intact());
@@ -127,8 +128,8 @@ TEST(Backend, CopiesAndTimesOnTheLastGpuFromNewThreads) {
 TEST(Backend, LaunchesOnTheLastGpuFromNewThreads) {
   const Node node;
   Device& device = *node.devices[3];
-  const Buffer in = must(device.allocate(kBytes));
-  const Buffer out = must(device.allocate(kBytes));
+  const Buffer in = must(device.allocate(kBufferBytes));
+  const Buffer out = must(device.allocate(kBufferBytes));
   const std::array<const std::byte*, 2> inputs{in.get(), in.get()};
   for (const Launch& launch : {map_launch(), product_launch()}) {
     const auto launchable = on_new_thread([&] { return prepared(device, launch); });
@@ -145,10 +146,10 @@ TEST(Backend, SharesNoWorkspaceBetweenStreamsOrLogicalDevices) {
   std::vector<std::unique_ptr<Launchable>> products;
   for (const auto& device : node.devices) {
     Launchable& product = *products.emplace_back(prepared(*device, product_launch()));
-    const std::byte* in = buffers.emplace_back(must(device->allocate(kBytes))).get();
+    const std::byte* in = buffers.emplace_back(must(device->allocate(kBufferBytes))).get();
     const std::array inputs{in, in};
     for (const Stream stream : {Stream::kUrgent, Stream::kCompute0, Stream::kCompute2}) {
-      std::byte* out = buffers.emplace_back(must(device->allocate(kBytes))).get();
+      std::byte* out = buffers.emplace_back(must(device->allocate(kBufferBytes))).get();
       must(product.run(stream, {inputs, out}));
     }
   }

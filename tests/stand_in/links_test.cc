@@ -8,22 +8,22 @@ namespace {
 
 constexpr std::size_t kRelayBytes = 4096;
 /// Several times round the ring, and no whole number of its pieces.
-constexpr std::size_t kBytes = 3 * kRelayBytes + 77;
+constexpr std::size_t kTensorBytes = 3 * kRelayBytes + 77;
 
 /// A pattern that goes up to one device, across a link, and down from the other.
 class Trip {
  public:
   Trip(const Node& node, Links& links, std::size_t source, std::size_t destination)
-      : parcel_(*node.devices[source], kBytes, source * kGpus + destination),
-        from_(must(node.devices[source]->allocate(kBytes))),
-        to_(must(node.devices[destination]->allocate(kBytes))) {
+      : parcel_(*node.devices[source], kTensorBytes, source * kGpus + destination),
+        from_(must(node.devices[source]->allocate(kTensorBytes))),
+        to_(must(node.devices[destination]->allocate(kTensorBytes))) {
     Device& writer = *node.devices[source];
     Device& reader = *node.devices[destination];
-    must(writer.copy(Stream::kUpload, from_.get(), parcel_.sent(), kBytes));
+    must(writer.copy(Stream::kUpload, from_.get(), parcel_.sent(), kTensorBytes));
     must(links.wait(source, destination, *must(writer.record(Stream::kUpload))));
-    must(links.copy(source, from_.get(), destination, to_.get(), kBytes));
+    must(links.copy(source, from_.get(), destination, to_.get(), kTensorBytes));
     must(reader.wait(Stream::kDownload, *must(reader.record(Stream::kPeer))));
-    must(reader.copy(Stream::kDownload, parcel_.returned(), to_.get(), kBytes));
+    must(reader.copy(Stream::kDownload, parcel_.returned(), to_.get(), kTensorBytes));
     end_ = must(reader.record(Stream::kDownload));
   }
 
@@ -133,7 +133,7 @@ TEST_P(Wired, CarriesEachPairByTheRouteThatItReports) {
     const std::size_t before = direct_bytes(link.source, link.destination);
     EXPECT_TRUE(Trip(node_, links_, link.source, link.destination).arrives());
     EXPECT_EQ(direct_bytes(link.source, link.destination) - before,
-              link.direct && two_gpus ? kBytes : 0);
+              link.direct && two_gpus ? kTensorBytes : 0);
   }
 }
 

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <fstream>
 #include <latch>
 
@@ -32,6 +33,37 @@ TEST(Workers, TenantsTakeTurns) {
   posted.count_down();
   finished.wait();
   EXPECT_EQ(order, "babaa");
+}
+
+TEST(Workers, OneConnectionLeavesAThreadForTheOthers) {
+  std::atomic<int> started = 0;
+  std::latch other_ran(1);
+  Workers workers(2);
+  for (int i = 0; i < 3; ++i) {
+    workers.post({"a", "flood"}, [&] {
+      ++started;
+      other_ran.wait();
+    });
+  }
+  std::promise<int> seen;
+  workers.post({"a", "other"}, [&] {
+    seen.set_value(started);
+    other_ran.count_down();
+  });
+  EXPECT_LE(seen.get_future().get(), 1);
+}
+
+TEST(BackgroundCache, AFloodPushesOutOnlyItsOwnKeys) {
+  BackgroundCache<int> cache(1, 4);
+  int made = 0;
+  const auto get = [&](const std::string& key, const char* connection) {
+    const auto task = [&]() -> StatusOr<int> { return ++made; };
+    return cache.get(key, {"a", connection}, [&] { return task; }).get().value_or(-1);
+  };
+  EXPECT_EQ(get("mine", "other"), 1);
+  for (int i = 0; i < 20; ++i) get(std::to_string(i), "flood");
+  EXPECT_EQ(get("mine", "other"), 1);
+  EXPECT_EQ(get("0", "flood"), 22);
 }
 
 TEST(BackgroundCache, KeepsTheMostRecentResultsAndNoFailure) {
