@@ -7,7 +7,7 @@ from programs import expecting, named
 from refusals import refused
 from runner import launches, peak_bytes
 from samples import seeded, small_whole_numbers
-from tensors import KIB, dtype_number
+from tensors import dtype_number
 
 ROWS, COLUMNS = 512, 64
 SIZE_BYTES = ROWS * COLUMNS * 4
@@ -143,7 +143,8 @@ def test_intermediates_are_freed_at_their_last_use(runner, w, step):
         else:
             value = (value @ w if step == "product" else value.sum(1, keepdims=True)) - value
     constants = runner.device_count * w.array.nbytes
-    assert peak_bytes(runner.explain(value)) <= 4 * x.array.nbytes + constants
+    reply = runner.explain(value, places=[runner.new_ref()])
+    assert peak_bytes(reply) <= 4 * x.array.nbytes + constants
 
 
 def test_nothing_runs_and_nothing_is_written(runner, client, x):
