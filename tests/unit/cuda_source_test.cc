@@ -158,7 +158,7 @@ TEST(CudaSource, RankingsAndSegmentSumsCompile) {
 
 /// Only the longest source of each, which has the largest group: all of them would take minutes.
 TEST(CudaSource, TheKernelsOfRandomProgramsCompile) {
-  std::set<std::string> longest;
+  std::set<std::string> sources;
   for (std::uint64_t seed = 0; seed < 24; ++seed) {
     ProgramMaker maker(seed, 24);
     const std::vector<Plain> tensors{maker.tensor(), maker.tensor()};
@@ -168,10 +168,10 @@ TEST(CudaSource, TheKernelsOfRandomProgramsCompile) {
     program.inputs.insert(program.inputs.end(), random.numbers.begin(), random.numbers.end());
     program.inputs.emplace_back(random.scalar);
     program.outputs.push_back({random.outputs[0], kKept});
-    const std::set<std::string> sources = sources_of({program});
-    if (!sources.empty()) longest.insert(std::ranges::max(sources, {}, std::ranges::size));
+    sources.merge(sources_of({program}));
   }
-  expect_compiles(longest, 90);
+  EXPECT_GT(sources.size(), 24);
+  expect_compiles(sources, 90);
 }
 
 TEST(CudaSource, CompilesForTheOldestAndTheNewestGpus) {
