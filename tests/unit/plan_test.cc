@@ -79,7 +79,9 @@ TEST(Plan, AResultLargerThanTheDeviceIsRefusedBeforeItIsSliced) {
   const Program program =
       one_node(MatMulOptions{.transpose_b = true}, {resident(type), resident(type)}, kKept);
   const auto types = must(infer(program, {{type}, {type}}));
-  EXPECT_EQ(reason_in(make_plan(program, types, {.value_bytes = 1 << 30})), "OUT_OF_MEMORY");
+  const InputSite site{{{0, {0, type.size_bytes()}}}};
+  const PlanSetting setting{.inputs = {site, site}, .value_bytes = 1 << 30};
+  EXPECT_EQ(reason_in(make_plan(program, types, setting)), "OUT_OF_MEMORY");
 }
 
 TEST(Tiler, BlocksAreWholeRows) {
