@@ -39,6 +39,8 @@ inline constexpr Reason kBadDevice{kInvalidArgument, "BAD_DEVICE"};
 inline constexpr Reason kEmptyReduction{kInvalidArgument, "EMPTY_REDUCTION"};
 inline constexpr Reason kIndexOutOfRange{kInvalidArgument, "INDEX_OUT_OF_RANGE"};
 inline constexpr Reason kIdInUse{kInvalidArgument, "ID_IN_USE"};
+inline constexpr Reason kBadDescriptor{kInvalidArgument, "BAD_DESCRIPTOR"};
+inline constexpr Reason kRegionNotFound{kNotFound, "REGION_NOT_FOUND"};
 inline constexpr Reason kNameNotFound{kNotFound, "NAME_NOT_FOUND"};
 inline constexpr Reason kIdNotFound{kNotFound, "ID_NOT_FOUND"};
 inline constexpr Reason kOutOfMemory{kResourceExhausted, "OUT_OF_MEMORY"};

@@ -146,6 +146,9 @@ struct ProductKernel {
   Precision precision = Precision::kFull;
   bool accumulate = false;               ///< Adds the product to what the output holds.
   std::optional<std::uint64_t> floor{};  ///< The result is the maximum of itself and this element.
+  /// If not 0, this is some rows of a product that has so many and no batch axes. Each element is
+  /// summed just as it would be in that one.
+  std::int64_t whole_rows = 0;
 };
 
 using Kernel = std::variant<MapKernel, ReduceKernel, CombineKernel, ProductKernel, TopKernel,

@@ -45,6 +45,7 @@ using Input = std::variant<InlineTensor, TensorRef, Scalar>;
 struct Node {
   Operation operation;
   std::vector<std::size_t> operands;  ///< Value numbers: the inputs, then the nodes.
+  bool operator==(const Node&) const = default;
 };
 
 struct Reply {
@@ -70,6 +71,7 @@ struct Program {
   std::vector<Output> outputs;
   std::optional<std::uint32_t> device{};  ///< Where all of it must run.
   bool explain = false;                   ///< It is planned and described, and not run.
+  bool batchable = false;                 ///< Merging it with others may change its last bits.
 };
 
 /// Where a client wants an upload. With neither set, the server chooses.
@@ -89,6 +91,13 @@ struct JobResult {
   std::vector<Item> items;  ///< One for each output.
   JobReport report;
   std::optional<Explanation> explanation{};
+};
+
+/// Memory of a client on this host, which the devices can copy to and from. `owner` keeps it so,
+/// and may be dropped on any thread and under any lock.
+struct HostMemory {
+  std::span<std::byte> bytes{};
+  std::shared_ptr<const void> owner{};
 };
 
 struct ByteRange {

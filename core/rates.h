@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 namespace telemat {
 
 /// A device's rough speeds, for estimates. They follow from its model and never from timing, so
@@ -14,6 +16,10 @@ struct Rates {
   double integer_ops = 1e10;
   double launch_seconds = 5e-6;
   double slice_seconds = 0.1;  ///< Longer operations are cut into slices of about this.
+  /// Kernels may read an inline operand, or write a reply, of up to this size in pinned memory.
+  std::size_t in_place_bytes = 0;
+
+  bool operator==(const Rates&) const = default;
 };
 
 }  // namespace telemat

@@ -4,7 +4,7 @@
 // clang-format off
 #define TELEMAT_SERVER_FIELDS(X) \
   X(version) X(ready) X(note) X(uptime_seconds) X(jobs) X(leases) X(leased_tensors) \
-  X(named_tensors) X(uploads)
+  X(named_tensors) X(uploads) X(shared_memory_bytes)
 
 #define TELEMAT_DEVICE_FIELDS(X) \
   X(index) X(backend) X(name) X(uuid) X(pci_id) X(compute_capability) X(multiprocessors) \

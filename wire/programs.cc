@@ -71,6 +71,7 @@ void encode(const Program& program, v1::Program& out) {
     message.mutable_destination()->set_shard(output.shard);
   }
   if (program.device) out.set_device(*program.device);
+  out.set_batchable(program.batchable);
 }
 
 void encode(const JobReport& report, v1::JobReport& out) {
@@ -81,6 +82,8 @@ void encode(const JobReport& report, v1::JobReport& out) {
   for (const std::string& method : report.methods) out.add_methods(method);
   out.mutable_devices()->Add(report.devices.begin(), report.devices.end());
   out.set_peer_bytes(report.peer_bytes);
+  out.set_merged_jobs(report.merged_jobs);
+  out.set_plan_reused(report.plan_reused);
 }
 
 void encode(const Explanation& explanation, v1::Explanation& out) {
@@ -119,6 +122,7 @@ StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const
   }
   result.outputs = decode_outputs(program);
   if (program.has_device()) result.device = program.device();
+  result.batchable = program.batchable();
   return result;
 }
 
@@ -141,7 +145,9 @@ JobReport decode(const v1::JobReport& report) {
           report.compute_seconds(),
           {report.methods().begin(), report.methods().end()},
           {report.devices().begin(), report.devices().end()},
-          report.peer_bytes()};
+          report.peer_bytes(),
+          report.merged_jobs(),
+          report.plan_reused()};
 }
 
 Explanation decode(const v1::Explanation& explanation) {

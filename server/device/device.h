@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/error.h"
@@ -43,7 +44,8 @@ class Event {
   virtual double seconds_since(const Event& earlier) const = 0;
 };
 
-/// A launch on its way to being runnable. Keep it until its work has finished.
+/// A launch on its way to being runnable. It may run any number of times. Keep it until its work
+/// has finished.
 class Launchable {
  public:
   virtual ~Launchable() = default;
@@ -71,8 +73,11 @@ class Device {
 
   /// Device memory with unspecified contents, usable on any stream at once.
   virtual StatusOr<Buffer> allocate(std::size_t size_bytes) = 0;
-  /// Host memory that any device's streams can copy to and from. Slow: meant for start-up.
+  /// Host memory that any device's copies and kernels can use. Slow: meant for start-up.
   virtual StatusOr<Buffer> allocate_pinned(std::size_t size_bytes) = 0;
+  /// Makes mapped host memory as good as pinned for any device's copies, until the result goes.
+  /// Both are slow, and any thread may do them while others use the device.
+  virtual StatusOr<Buffer> pin(std::span<std::byte> memory) const = 0;
 
   /// Lets this device read all of `source`'s memory, or says why it cannot. The link is one-way,
   /// and success is no proof that it carries bytes unharmed. Slow: meant for start-up.

@@ -29,6 +29,7 @@ StatusOr<std::unique_ptr<Engine>> Engine::open(Devices devices, EngineOptions op
 Engine::Engine(Devices devices, std::unique_ptr<Scheduler> scheduler, EngineOptions options)
     : note_(std::move(options.note)),
       on_fault_(std::move(options.on_fault)),
+      local_directory_(std::move(options.local_directory)),
       state_{options.limits, std::move(devices), std::move(scheduler),
              Names(first_generation(), options.limits.max_tensors),
              Leases({options.limits.max_leases, options.limits.max_tensors,
@@ -88,6 +89,7 @@ ServerStatus Engine::status() {
   status.uptime_seconds = to_seconds(Clock::now() - started_);
   status.limits = to_map(state_.limits);
   status.operations = supported_operations();
+  status.shared_memory_bytes = shared_memory_bytes_;
   // Live readings take milliseconds, so they are made outside the lock.
   for (const auto& device : state_.devices) status.devices.push_back(device->describe());
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "server/engine/direct_copies.h"
 #include "server/engine/jobs.h"
 #include "server/engine/state.h"
 #include "server/engine/tensors.h"
@@ -20,6 +21,7 @@ struct EngineOptions {
   /// Called once, on any thread, when a device is lost. Work in flight is answered by then.
   std::function<void(const Status&)> on_fault{};
   bool peer_access = true;  ///< Otherwise all copies between devices go through host memory.
+  std::optional<std::string> local_directory{};  ///< Told to clients; see Engine::local_directory.
 };
 
 /// Thread-safe.
@@ -35,6 +37,14 @@ class Engine {
   Jobs& jobs() { return jobs_; }
   Uploads& uploads() { return uploads_; }
   Tensors& tensors() { return tensors_; }
+  DirectCopies& direct_copies() { return direct_copies_; }
+
+  /// As Device::pin does. The result must not outlive the engine.
+  StatusOr<Buffer> pin(std::span<std::byte> memory) const { return state_.devices[0]->pin(memory); }
+  /// How much of clients' memory is mapped. Whoever maps it keeps the count.
+  std::atomic<std::size_t>& shared_memory_bytes() { return shared_memory_bytes_; }
+  /// Where the local socket is, if there is one; empty for the abstract namespace.
+  const std::optional<std::string>& local_directory() const { return local_directory_; }
 
   const std::string& instance() const { return instance_; }
   const Limits& limits() const { return state_.limits; }
@@ -58,11 +68,14 @@ class Engine {
   const Time started_ = Clock::now();
   const std::string note_;
   const std::function<void(const Status&)> on_fault_;
+  const std::optional<std::string> local_directory_;
   EngineState state_;
   Jobs jobs_{state_};
   Uploads uploads_{state_};
   Tensors tensors_{state_};
+  DirectCopies direct_copies_{state_};
   Time next_sweep_;
+  std::atomic<std::size_t> shared_memory_bytes_ = 0;
   std::atomic<bool> healthy_ = true;
   std::atomic<bool> ready_ = true;
 };

@@ -22,6 +22,9 @@ struct Limits {
   std::size_t max_leases = 4096;
   std::size_t max_tensors = std::size_t{1} << 20;
   std::size_t max_streams = 512;
+  std::size_t max_pipelines = 4096;
+  std::size_t max_local_clients = 512;
+  std::size_t max_shared_memory = std::size_t{16} << 30;
   std::size_t max_uploads = 1024;
   std::size_t max_kernels = 1024;
   std::size_t pinned_memory = std::size_t{64} << 20;

@@ -20,6 +20,7 @@ using StepId = std::size_t;
 struct Extent {
   std::size_t device = 0;
   ByteRange bytes{};
+  bool operator==(const Extent&) const = default;
 };
 
 /// One extent of a program input that is on the server.
@@ -37,6 +38,11 @@ struct PlannedBuffer {
   std::optional<InputExtent> resident{};
   /// It outlives the job. Otherwise it is freed when its last step has finished.
   bool kept = false;
+  /// If either is set, it takes no device memory and no copy: kernels use it in pinned memory.
+  std::optional<std::size_t> inline_input{};  ///< It is all of this input.
+  std::optional<std::size_t> reply_output{};  ///< It is all of this output.
+
+  bool in_place() const { return inline_input || reply_output; }
 };
 
 /// The bytes of one buffer that a step may touch.
@@ -89,6 +95,10 @@ struct Step {
   /// order, so the last of each kind stands for the rest.
   std::vector<StepId> after{};
   double seconds = 0;  ///< An estimate.
+  /// If not 0, the step writes a kept buffer that is all of an output, whose first bytes, so many,
+  /// are final once it has finished. It grows from one such step to the next, and stays below the
+  /// buffer's size.
+  std::uint64_t settled_bytes = 0;
 };
 
 /// What a plan asks of one device.

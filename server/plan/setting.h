@@ -15,10 +15,12 @@ namespace telemat {
 struct InputSite {
   std::vector<Extent> extents{};
   std::vector<std::size_t> replicas{};  ///< Other devices that hold it, if it is not sharded.
+  bool arriving = false;                ///< Its upload is under way.
+  bool operator==(const InputSite&) const = default;
 };
 
-/// The home, the devices of unsharded inputs and the replicas change only where a plan's steps run
-/// and what it copies. They never change a kernel or its operands' layout, and so a result's bits.
+/// The home, the devices of unsharded inputs, the replicas and what is arriving change only where a
+/// plan's steps run, what it copies and how it is cut by rows. They never change a result's bits.
 struct PlanSetting {
   std::vector<Rates> rates{Rates{}};  ///< By device.
   std::vector<InputSite> inputs{};
@@ -33,6 +35,8 @@ struct PlanSetting {
   std::size_t device_bytes = SIZE_MAX;  ///< The smallest device's capacity.
   std::size_t value_bytes = SIZE_MAX;   ///< The limit on any one result.
   double max_seconds = std::numeric_limits<double>::infinity();  ///< By estimate, on any device.
+
+  bool operator==(const PlanSetting&) const = default;
 
   bool spreads() const { return !spread_over.empty(); }
 

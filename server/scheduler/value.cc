@@ -4,15 +4,11 @@
 
 namespace telemat {
 
-Value::Value(std::vector<Extent> extents, std::vector<Allocation> memory)
+Value::Value(std::vector<Extent> extents, std::vector<Allocation> memory, State state)
     : extents_(std::move(extents)), memory_(std::move(memory)) {
+  if (state == State::kPending) return;
   claimed_.insert({0, size_bytes()});
-}
-
-Value::Value(std::vector<Extent> extents, std::vector<Allocation> memory,
-             const std::vector<ByteRange>& blocks)
-    : extents_(std::move(extents)), memory_(std::move(memory)), missing_bytes_(size_bytes()) {
-  for (const ByteRange& bytes : blocks) blocks_.push_back({bytes, bytes.size_bytes});
+  landed_ = claimed_;
 }
 
 const Extent& Value::extent_at(std::uint64_t offset) const {
@@ -41,20 +37,7 @@ std::shared_ptr<Allocation> Value::replica_on(std::size_t device) const {
   return found == replicas_.end() ? nullptr : found->second.memory;
 }
 
-std::size_t Value::block_at(std::uint64_t offset) const {
-  return std::partition_point(blocks_.begin(), blocks_.end(),
-                              [&](const Block& block) { return block.bytes.end() <= offset; }) -
-         blocks_.begin();
-}
-
-bool Value::present(ByteRange range) const {
-  if (whole()) return true;
-  for (std::size_t i = block_at(range.offset);
-       i < blocks_.size() && blocks_[i].bytes.offset < range.end(); ++i) {
-    if (blocks_[i].missing_bytes > 0) return false;
-  }
-  return true;
-}
+bool Value::present(ByteRange range) const { return whole() || landed_.gaps(range, 1).empty(); }
 
 std::vector<ByteRange> Value::claim(ByteRange range) {
   std::vector<ByteRange> fresh = claimed_.gaps(range);
@@ -64,13 +47,7 @@ std::vector<ByteRange> Value::claim(ByteRange range) {
 
 void Value::land(ByteRange range) {
   if (!failure_.ok()) return;
-  for (std::size_t i = block_at(range.offset);
-       i < blocks_.size() && blocks_[i].bytes.offset < range.end(); ++i) {
-    const ByteRange& block = blocks_[i].bytes;
-    blocks_[i].missing_bytes -=
-        std::min(range.end(), block.end()) - std::max(range.offset, block.offset);
-  }
-  missing_bytes_ -= range.size_bytes;
+  landed_.insert(range);
   if (whole()) notify();
 }
 

@@ -20,16 +20,15 @@ struct Replica {
   double lost_seconds = 0;  ///< and how much.
 };
 
-/// A tensor's bytes: in one extent, or if it is sharded, in one on each of several devices. They
-/// are tracked as row blocks that are each pending, failed or present. Queued work holds a
+/// A tensor's bytes: in one extent, or if it is sharded, in one on each of several devices. Each
+/// run of them is pending, failed or present. Queued work holds a
 /// reference, so the memory goes only after the event of its last use.
 class Value {
  public:
-  /// Present, as a finished job leaves it.
-  Value(std::vector<Extent> extents, std::vector<Allocation> memory);
-  /// Pending, until its bytes have been claimed and have landed. `memory` may lack its buffers.
-  Value(std::vector<Extent> extents, std::vector<Allocation> memory,
-        const std::vector<ByteRange>& blocks);
+  enum class State : std::uint8_t { kPresent, kPending };
+
+  /// If it is pending, `memory` may lack its buffers.
+  Value(std::vector<Extent> extents, std::vector<Allocation> memory, State state = State::kPresent);
 
   const std::vector<Extent>& extents() const { return extents_; }
   bool sharded() const { return extents_.size() > 1; }
@@ -47,38 +46,30 @@ class Value {
   /// Null if `device` has none.
   std::shared_ptr<Allocation> replica_on(std::size_t device) const;
 
-  /// The error of the blocks that will never be present, if any.
+  /// The error of the bytes that will never be present, if any.
   const Status& failure() const { return failure_; }
-  bool whole() const { return missing_bytes_ == 0; }
-  /// Whether every block that overlaps `range` is present.
+  bool whole() const { return landed_.size_bytes() == size_bytes(); }
   bool present(ByteRange range) const;
 
   /// The bytes that have been given to a copy, whether or not it has finished.
   const RangeSet& claimed() const { return claimed_; }
   /// Returns the parts of `range` that nobody had claimed.
   std::vector<ByteRange> claim(ByteRange range);
-  /// A claimed range's copy has finished.
+  /// The copy or the launch that wrote these bytes has finished.
   void land(ByteRange range);
-  /// Fails the pending blocks.
+  /// Fails the pending bytes.
   void fail(const Status& status);
 
   /// Calls `waiter` once the value is whole or has failed, which may be at once.
   void when_settled(std::function<void(const Status&)> waiter);
 
  private:
-  struct Block {
-    ByteRange bytes;
-    std::uint64_t missing_bytes;
-  };
-
-  std::size_t block_at(std::uint64_t offset) const;
   void notify();
 
   std::vector<Extent> extents_;
   std::vector<Allocation> memory_;  ///< By extent.
   std::map<std::size_t, Replica> replicas_;
-  std::uint64_t missing_bytes_ = 0;
-  std::vector<Block> blocks_;
+  RangeSet landed_;
   RangeSet claimed_;
   Status failure_;
   std::vector<std::function<void(const Status&)>> waiters_;

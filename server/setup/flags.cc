@@ -153,6 +153,10 @@ void add_limits(Parser& parser, Limits& limits) {
   parser.count("max-leases", limits.max_leases, "Open leases");
   parser.count("max-tensors", limits.max_tensors, "Leased tensors, and apart from them named ones");
   parser.count("max-streams", limits.max_streams, "Upload and Download calls at once");
+  parser.count("max-pipelines", limits.max_pipelines, "Pipeline calls at once");
+  parser.count("max-local-clients", limits.max_local_clients, "Connections to the local socket");
+  parser.size("max-shared-memory", limits.max_shared_memory, kMiB, kGiB << 20,
+              "Memory that clients on this host share with the server");
   parser.count("max-uploads", limits.max_uploads, "Uploads that are not yet whole");
   parser.count("max-kernels", limits.max_kernels, "Entries in each cache of kernels");
   parser.size("pinned-memory", limits.pinned_memory, 8 * kMiB, 64 * kGiB,

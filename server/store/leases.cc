@@ -89,6 +89,12 @@ void Leases::give_up(const LeasedId& id, const Status& status) {
 void Leases::settle(Slot& slot, StatusOr<Resident> content) {
   slot.content = std::move(content);
   slot.needs.clear();
+  slot.preview.reset();
+  for (auto& waiter : std::exchange(slot.waiters, {})) runnable_.push_back(std::move(waiter));
+}
+
+void Leases::show(Slot& slot, Resident preview) {
+  slot.preview = std::move(preview);
   for (auto& waiter : std::exchange(slot.waiters, {})) runnable_.push_back(std::move(waiter));
 }
 

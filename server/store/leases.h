@@ -21,6 +21,8 @@ struct Slot {
   /// An accepted job will settle it, once the slots in `needs` are settled.
   bool promised = false;
   std::vector<std::shared_ptr<Slot>> needs;
+  /// Until it is settled: the pending value that its job is filling, once the first rows are final.
+  std::optional<Resident> preview;
   bool uploaded = false;
   /// When to stop waiting for it to be seen, or for its upload's next byte.
   Time deadline;
@@ -56,6 +58,9 @@ class Leases {
 
   /// Gives `slot` its content, or replaces a value by an error. Its waiters become runnable.
   void settle(Slot& slot, StatusOr<Resident> content);
+
+  /// Gives `slot` a preview. Its waiters become runnable.
+  void show(Slot& slot, Resident preview);
 
   /// Runs the runnable waiters, and says whether there were any. Since they run here and not
   /// inside `settle`, an error can flow down a chain of any length.

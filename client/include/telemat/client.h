@@ -16,6 +16,7 @@
 #include "telemat/error.h"
 #include "telemat/explanation.h"
 #include "telemat/operations.h"
+#include "telemat/shared_array.h"
 #include "telemat/status.h"
 #include "telemat/tensor.h"
 
@@ -24,6 +25,14 @@ namespace telemat {
 namespace detail {
 class Session;
 }
+
+/// How far the transfers of one call have come.
+struct Progress {
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t total_send_bytes = 0;
+  std::uint64_t received_bytes = 0;
+  std::uint64_t total_receive_bytes = 0;
+};
 
 struct ClientOptions {
   /// The longest that one call to the server may take. No limit by default.
@@ -36,8 +45,15 @@ struct ClientOptions {
   std::size_t chunk_bytes = 0;
   /// Obey `grpc_proxy`, `https_proxy` and `http_proxy`.
   bool use_proxy = false;
-  /// Called after each job that succeeds, on whichever thread sent it.
+  /// Move large tensors through shared memory if the server is on this host.
+  bool use_shared_memory = true;
+  /// For how long a transfer tries to go on after its connection has broken.
+  std::chrono::milliseconds resume_timeout = std::chrono::seconds{10};
+  /// Called after each job that succeeds, on any thread. It must not throw or use the client.
   std::function<void(const JobReport&)> on_job{};
+  /// Called as a call's uploads and downloads go on, and when they are whole: on any thread, but
+  /// one at a time for each call. It must not throw or use the client.
+  std::function<void(const Progress&)> on_progress{};
   /// Let a recording send itself once it is long or holds much of the server's memory. Without
   /// this, no job runs until a result is asked for, and one of too many operations is refused.
   bool send_long_recordings = true;
@@ -70,6 +86,18 @@ class Client {
   /// A copy of this client whose methods upload to one device and run their jobs there. The two
   /// share their tensors. A tensor's own methods, such as `get`, leave the choice to the server.
   Client on_device(std::uint32_t device) const;
+
+  /// A copy of this client whose jobs the server may merge with others that run the same program
+  /// against the same tensors, which may change the last bits of their sums. Such a job keeps
+  /// nothing on the server that it is not asked to.
+  Client batchable() const;
+
+  /// Zeroed memory that a server on this host copies to and from with no step in between, when a
+  /// span of it is uploaded, borrowed or filled. Otherwise it is ordinary memory.
+  template <Element T>
+  SharedArray<T> allocate(std::size_t count) const {
+    return {allocate_bytes(count, sizeof(T)), count};
+  }
 
   /// A tensor with these row-major elements. The span is not used after this returns.
   template <Element T, std::size_t kExtent>
@@ -129,6 +157,13 @@ class Client {
     return {next(tensors)...};
   }
 
+  /// The same without waiting.
+  Future<std::vector<Array>> get_async(std::span<const Tensor> tensors) const;
+  template <std::same_as<Tensor>... Tensors>
+  Future<std::vector<Array>> get_async(const Tensors&... tensors) const {
+    return get_async(std::vector<Tensor>{tensors...});
+  }
+
   /// Sends the recorded work for these tensors without waiting, and keeps them on the server.
   /// If the job fails, whatever uses them throws its error. It does wait if borrowed elements must
   /// be sent, or many such jobs are still unanswered.
@@ -159,8 +194,11 @@ class Client {
   ServerStatus status() const;
 
  private:
+  detail::HostBlock allocate_bytes(std::size_t count, std::size_t element_bytes) const;
+
   std::shared_ptr<detail::Session> session_;
   std::optional<std::uint32_t> device_;
+  bool batchable_ = false;
 };
 
 /// Sets gRPC and the memory allocator up for the lowest latency and fastest transfers. The

@@ -67,6 +67,7 @@ struct ServerStatus {
   std::uint64_t leased_tensors = 0;
   std::uint64_t named_tensors = 0;
   std::uint64_t uploads = 0;
+  std::uint64_t shared_memory_bytes = 0;
   std::map<std::string, std::uint64_t> limits;
   std::vector<std::string> operations;
 };

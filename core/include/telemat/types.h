@@ -118,6 +118,8 @@ struct JobReport {
   std::vector<std::string> methods{};    ///< The kinds of kernel used, such as "cublaslt".
   std::vector<std::uint32_t> devices{};  ///< All that ran a step of it.
   std::uint64_t peer_bytes = 0;          ///< Copied from one device to another.
+  std::uint32_t merged_jobs = 1;         ///< Those that ran as one, and share the device times.
+  bool plan_reused = false;              ///< Its plan was made for an earlier job.
 };
 
 std::size_t size_of(DType dtype);

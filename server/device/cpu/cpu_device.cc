@@ -108,6 +108,10 @@ class CpuDevice final : public Device {
 
   StatusOr<Buffer> allocate_pinned(std::size_t size_bytes) override { return allocate(size_bytes); }
 
+  StatusOr<Buffer> pin(std::span<std::byte> memory) const override {
+    return Buffer(memory.data(), [](std::byte*) {});
+  }
+
   Status copy(Stream stream, std::byte* to, const std::byte* from, std::size_t bytes) override {
     streams_.post(stream, [=] { std::memcpy(to, from, bytes); });
     return OkStatus();
@@ -151,7 +155,7 @@ class CpuDevice final : public Device {
 
   std::size_t capacity_bytes_;
   DeviceStatus facts_;
-  Rates rates_;
+  Rates rates_{.in_place_bytes = std::size_t{1} << 20};
   Streams streams_;
 };
 

@@ -121,6 +121,16 @@ class CudaDevice final : public Device {
     return Buffer(static_cast<std::byte*>(data), cudaFreeHost);
   }
 
+  StatusOr<Buffer> pin(std::span<std::byte> memory) const override {
+    RETURN_IF_ERROR(gpu_->make_current());
+    RETURN_IF_ERROR(
+        check(cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterPortable), "pinning"));
+    return Buffer(memory.data(), [gpu = gpu_](std::byte* data) {
+      gpu->make_current().IgnoreError();
+      check(cudaHostUnregister(data), "unpinning").IgnoreError();
+    });
+  }
+
   Status copy(Stream stream, std::byte* to, const std::byte* from, std::size_t bytes) override {
     RETURN_IF_ERROR(gpu_->make_current());
     return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handle(stream)), "copying");

@@ -70,6 +70,7 @@ Rates model_rates(const DeviceStatus& facts, int architecture) {
       .integer_ops = 40 * cycles,
       .launch_seconds = 5e-6,
       .slice_seconds = 4e-3,
+      .in_place_bytes = std::size_t{1} << 20,
   };
 }
 
