@@ -18,6 +18,8 @@ struct Rates {
   double slice_seconds = 0.1;  ///< Longer operations are cut into slices of about this.
   /// Kernels may read an inline operand, or write a reply, of up to this size in pinned memory.
   std::size_t in_place_bytes = 0;
+  /// The least of an arriving operand that is worth a launch of its own.
+  std::size_t piece_bytes = std::size_t{4} << 20;
 
   bool operator==(const Rates&) const = default;
 };
