@@ -32,4 +32,8 @@ function(telemat_program name)
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
   telemat_settings(${name})
+  # A test's own code takes far longer to compile than to run.
+  if(name MATCHES "-tests$" AND NOT TELEMAT_SANITIZE)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
 endfunction()
