@@ -11,9 +11,13 @@ namespace telemat {
 
 /// What stacking a program would mean.
 struct Stacking {
-  bool exact = false;     ///< Every job gets the bits that it would get alone, on every backend.
-  bool small = false;     ///< One job is so little work that launches and copies are its cost.
-  std::size_t most = 2;   ///< How many jobs may go together; at least 2.
+  /// Every job gets the bits that it would get alone, on every backend, if no input is sharded and
+  /// the stacked job is not spread over several devices.
+  bool exact = false;
+  bool small = false;    ///< One job is so little work that launches and copies are its cost.
+  std::size_t most = 2;  ///< How many jobs may go together; at least 2.
+  /// It is exact even with shards or when spread, where sizes decide how a product's sums are cut.
+  bool exact_across_devices = false;
 };
 
 /// For a program that `infer` has passed, with the `types` that it gave. Empty unless it has an
@@ -23,6 +27,7 @@ std::optional<Stacking> stacking_of(const Program& program, std::span<const Valu
 /// The program for `count` jobs that differ only in the elements of their inline operands. It has
 /// the same inputs and outputs in the same order. Each inline operand has no bytes, and stands for
 /// those of the jobs one after another; each output's bytes are likewise the jobs' in order.
+/// `stacking_of` must have allowed that many.
 Program stack(const Program& program, std::span<const ValueType> types, std::size_t count);
 
 }  // namespace telemat
