@@ -14,6 +14,7 @@
 namespace telemat::cpu {
 namespace {
 
+/// The pieces of a product start at multiples of this many rows.
 constexpr std::int64_t kTile = 256;
 
 struct Matrices {
@@ -23,6 +24,10 @@ struct Matrices {
 };
 
 bool accumulates(const Launch& launch) { return std::get<ProductKernel>(launch.kernel).accumulate; }
+
+std::int64_t whole_rows(const Launch& launch) {
+  return std::get<ProductKernel>(launch.kernel).whole_rows;
+}
 
 /// c = a b + beta c, for float or double.
 template <class T>
@@ -121,9 +126,16 @@ template <class T>
 void multiply(const Launch& launch, const Product& p, Matrices at, std::byte* scratch) {
   if constexpr (std::is_floating_point_v<T>) {
     if (const auto layouts = in_place(launch, p)) {
-      return gemm<T>(p.m, p.n, p.k, reinterpret_cast<const T*>(at.a), layouts->first,
-                     reinterpret_cast<const T*>(at.b), layouts->second, accumulates(launch) ? 1 : 0,
-                     reinterpret_cast<T*>(at.c), p.m == 1 ? p.n : p.c.row_stride);
+      // The library's order of sums may follow the number of rows, so a product that may be cut
+      // makes the same calls whether or not it is.
+      const std::int64_t panel = whole_rows(launch) != 0 ? kTile : p.m;
+      for (std::int64_t row = 0; row < p.m; row += panel) {
+        gemm<T>(std::min(panel, p.m - row), p.n, p.k,
+                reinterpret_cast<const T*>(at.a) + row * p.a.row_stride, layouts->first,
+                reinterpret_cast<const T*>(at.b), layouts->second, accumulates(launch) ? 1 : 0,
+                reinterpret_cast<T*>(at.c) + row * p.c.row_stride, p.m == 1 ? p.n : p.c.row_stride);
+      }
+      return;
     }
   }
   multiply_packed<T>(launch, p, at, scratch);

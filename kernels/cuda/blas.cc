@@ -14,6 +14,7 @@ namespace {
 constexpr std::int64_t kLongestBatch = 65535;
 constexpr std::int64_t kLargestSize = std::numeric_limits<int>::max();
 constexpr std::int64_t kBiasAlignment = 16;
+constexpr std::int64_t kPieceRows = 256;
 
 /// 128 * 128 * k stays within int32 up to here. Beyond it, the library may saturate.
 constexpr std::int64_t kLongestInt8Sum = 131071;
@@ -49,6 +50,17 @@ cublasComputeType_t compute_type(const Launch& launch) {
                                                                    : CUBLAS_COMPUTE_32F;
 }
 
+/// 0 unless the product may be cut by rows and its order of sums matters, as that of integers does
+/// not.
+std::int64_t rows_to_sum_as(const Launch& launch) {
+  return is_float(launch.inputs[0].dtype) ? std::get<ProductKernel>(launch.kernel).whole_rows : 0;
+}
+
+Launch with_rows(Launch launch, std::int64_t rows) {
+  launch.shape.end()[-3] = rows;
+  return launch;
+}
+
 /// The batch axis that the library walks, if any. We loop over the others.
 std::optional<std::size_t> library_axis(const Product& p) {
   std::optional<std::size_t> best;
@@ -68,7 +80,8 @@ std::uint32_t alignment(const Layout& layout, const MatrixLayout& matrix) {
 }
 
 /// On Hopper, algorithm 66 of cuBLAS 13.1 drops the tail of k when its splits do not divide k, and
-/// misreads a leading dimension over 2 GiB (NVIDIA's issue 6580689).
+/// misreads a leading dimension over 2 GiB (NVIDIA's issue 6580689). A negative count of splits
+/// leaves it to the kernel to deal out k by the number of tiles (stream-K), and so of rows.
 bool is_sound(const cublasLtMatmulAlgo_t& algorithm, const Launch& launch, const Product& p) {
   const auto read = [&](cublasLtMatmulAlgoConfigAttributes_t attribute, std::int32_t& value) {
     std::size_t written = 0;
@@ -80,6 +93,7 @@ bool is_sound(const cublasLtMatmulAlgo_t& algorithm, const Launch& launch, const
   if (!read(CUBLASLT_ALGO_CONFIG_ID, id) || !read(CUBLASLT_ALGO_CONFIG_SPLITK_NUM, splits)) {
     return false;
   }
+  if (splits < 0 && rows_to_sum_as(launch) != 0) return false;
   const std::int64_t leading = std::max(
       {p.a.row_stride, p.a.column_stride, p.b.row_stride, p.b.column_stride, p.c.row_stride, p.k});
   const bool too_wide = leading * size_of(launch.output.dtype) > std::size_t{kLargestSize};
@@ -126,7 +140,8 @@ bool suits_blas(const Launch& launch) {
   const auto a = blas_layout(p.a, p.m, p.k);
   const auto b = blas_layout(p.b, p.k, p.n);
   if (is_small_product(p.m, p.n, p.k) || !a || !b ||
-      std::max({p.m, p.n, p.k, a->leading, b->leading, p.c.row_stride}) > kLargestSize) {
+      std::max({p.m, rows_to_sum_as(launch), p.n, p.k, a->leading, b->leading, p.c.row_stride}) >
+          kLargestSize) {
     return false;
   }
   if (is_float(launch.inputs[0].dtype)) return true;
@@ -136,7 +151,8 @@ bool suits_blas(const Launch& launch) {
 }
 
 std::string blas_key(const Launch& launch) {
-  std::string key = absl::StrCat(compute_type(launch), ":", absl::StrJoin(launch.shape, ","));
+  std::string key = absl::StrCat(compute_type(launch), ":", rows_to_sum_as(launch), ":",
+                                 absl::StrJoin(launch.shape, ","));
   for (const Layout* layout : {&launch.inputs[0], &launch.inputs[1], &launch.output}) {
     absl::StrAppend(&key, ":", data_type(layout->dtype), "@",
                     offset_bytes(*layout) % kBufferAlignment, ",",
@@ -183,6 +199,26 @@ Status BlasProduct::describe(const Launch& launch) {
   return matrix(c_, launch.output.dtype, p.c, p.m, p.n, {false, p.c.row_stride});
 }
 
+bool BlasProduct::supports(cublasLtHandle_t handle, const cublasLtMatmulAlgo_t& algorithm) const {
+  cublasLtMatmulHeuristicResult_t verdict{};
+  return cublasLtMatmulAlgoCheck(handle, operation_, b_, a_, c_, c_, &algorithm, &verdict) ==
+             CUBLAS_STATUS_SUCCESS &&
+         verdict.state == CUBLAS_STATUS_SUCCESS && verdict.workspaceSize <= kBlasWorkspaceBytes;
+}
+
+/// Tries the smallest piece and the smallest last piece, since a piece has no other to turn to.
+StatusOr<bool> BlasProduct::suits_pieces(cublasLtHandle_t handle, const Launch& whole,
+                                         const cublasLtMatmulAlgo_t& algorithm) {
+  const std::int64_t all = rows_to_sum_as(whole);
+  if (all < 2 * kPieceRows) return true;
+  for (const std::int64_t rows : {kPieceRows, kPieceRows + all % kPieceRows}) {
+    BlasProduct piece;
+    RETURN_IF_ERROR(piece.describe(with_rows(whole, rows)));
+    if (!piece.supports(handle, algorithm)) return false;
+  }
+  return true;
+}
+
 /// The algorithm stays that of the plain product, so that the sums do too.
 Status BlasProduct::try_to_add_bias(cublasLtHandle_t handle) {
   const auto set = [&](cublasLtEpilogue_t epilogue) {
@@ -191,16 +227,30 @@ Status BlasProduct::try_to_add_bias(cublasLtHandle_t handle) {
                  "describing a bias");
   };
   RETURN_IF_ERROR(set(CUBLASLT_EPILOGUE_BIAS));
-  cublasLtMatmulHeuristicResult_t verdict{};
-  adds_bias_ = cublasLtMatmulAlgoCheck(handle, operation_, b_, a_, c_, c_, &algorithm_, &verdict) ==
-                   CUBLAS_STATUS_SUCCESS &&
-               verdict.state == CUBLAS_STATUS_SUCCESS &&
-               verdict.workspaceSize <= kBlasWorkspaceBytes;
+  adds_bias_ = supports(handle, algorithm_);
   return adds_bias_ ? OkStatus() : set(CUBLASLT_EPILOGUE_DEFAULT);
 }
 
 StatusOr<std::shared_ptr<const BlasProduct>> BlasProduct::choose(cublasLtHandle_t handle,
                                                                  const Launch& launch) {
+  const std::int64_t rows = rows_to_sum_as(launch);
+  if (rows == 0 || rows == Product(launch).m) return choose_for_whole(handle, launch);
+  ASSIGN_OR_RETURN(auto whole, choose_for_whole(handle, with_rows(launch, rows)));
+  if (whole == nullptr) return whole;
+  auto piece = std::make_shared<BlasProduct>();
+  RETURN_IF_ERROR(piece->describe(launch));
+  piece->algorithm_ = whole->algorithm_;
+  if (!piece->supports(handle, piece->algorithm_)) {
+    return error(reason::kInternalError, "cuBLASLt cannot run ", Product(launch).m,
+                 " rows of a product as it runs all ", rows,
+                 "; send the job after its operands have arrived");
+  }
+  if (whole->adds_bias_) RETURN_IF_ERROR(piece->try_to_add_bias(handle));
+  return {std::move(piece)};
+}
+
+StatusOr<std::shared_ptr<const BlasProduct>> BlasProduct::choose_for_whole(cublasLtHandle_t handle,
+                                                                           const Launch& launch) {
   const char* doing = "choosing an algorithm";
   auto product = std::make_shared<BlasProduct>();
   RETURN_IF_ERROR(product->describe(launch));
@@ -233,11 +283,13 @@ StatusOr<std::shared_ptr<const BlasProduct>> BlasProduct::choose(cublasLtHandle_
     if (result == CUBLAS_STATUS_NOT_SUPPORTED) break;
     RETURN_IF_ERROR(check(result, doing));
     for (const auto& candidate : std::span{candidates}.first(count)) {
-      if (candidate.state == CUBLAS_STATUS_SUCCESS && is_sound(candidate.algo, launch, p)) {
-        product->algorithm_ = candidate.algo;
-        if (bias_suits_blas(launch)) RETURN_IF_ERROR(product->try_to_add_bias(handle));
-        return {std::move(product)};
-      }
+      if (candidate.state != CUBLAS_STATUS_SUCCESS || !is_sound(candidate.algo, launch, p))
+        continue;
+      ASSIGN_OR_RETURN(const bool divisible, suits_pieces(handle, launch, candidate.algo));
+      if (!divisible) continue;
+      product->algorithm_ = candidate.algo;
+      if (bias_suits_blas(launch)) RETURN_IF_ERROR(product->try_to_add_bias(handle));
+      return {std::move(product)};
     }
   }
   return std::shared_ptr<const BlasProduct>();

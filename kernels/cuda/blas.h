@@ -28,7 +28,8 @@ std::string blas_key(const Launch& launch);
 class BlasProduct {
  public:
   /// Takes the heuristic's first candidate that is known to be right, without timing any. Null if
-  /// there is none. The handle's device must be current.
+  /// there is none. The handle's device must be current. A piece of a product of floats takes the
+  /// algorithm of the whole; it must start at a multiple of 256 rows, and have at least so many.
   static StatusOr<std::shared_ptr<const BlasProduct>> choose(cublasLtHandle_t handle,
                                                              const Launch& launch);
 
@@ -46,7 +47,12 @@ class BlasProduct {
                 std::byte* workspace, cudaStream_t stream) const;
 
  private:
+  static StatusOr<std::shared_ptr<const BlasProduct>> choose_for_whole(cublasLtHandle_t handle,
+                                                                       const Launch& launch);
   Status describe(const Launch& launch);
+  bool supports(cublasLtHandle_t handle, const cublasLtMatmulAlgo_t& algorithm) const;
+  static StatusOr<bool> suits_pieces(cublasLtHandle_t handle, const Launch& whole,
+                                     const cublasLtMatmulAlgo_t& algorithm);
   Status try_to_add_bias(cublasLtHandle_t handle);
 
   cublasLtMatmulDesc_t operation_ = nullptr;

@@ -36,7 +36,10 @@ Problem problem_of(const Launch& launch, int multiprocessors) {
   p.batches = element_count(product.batch);
   p.batch_rank = static_cast<int>(product.batch.size());
   std::ranges::copy(product.batch, p.batch);
-  const Index wanted = std::min(Index{4} * multiprocessors / tiles_of(p, 64), p.k / kShortestSpan);
+  Problem whole = p;
+  if (kernel.whole_rows != 0) whole.m = kernel.whole_rows;
+  const Index wanted =
+      std::min(Index{4} * multiprocessors / tiles_of(whole, 64), p.k / kShortestSpan);
   p.span = round_up(ceil_div(p.k, std::max<Index>(wanted, 1)), kProductSide);
   p.splits = static_cast<int>(ceil_div(p.k, p.span));
   return p;

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "core/shape.h"
+#include "server/plan/bookkeeping.h"
 #include "server/plan/estimate.h"
+#include "server/plan/in_place.h"
+#include "server/plan/streaming.h"
 
 namespace telemat {
 namespace {
@@ -48,6 +51,7 @@ std::vector<View> PlanBuilder::resident(std::size_t input, const TensorType& typ
     if (!part.shape.empty()) part.shape[0] = shard.rows;
     views.push_back(allocate(shard.device, part));
     plan_.buffers.back().resident = InputExtent{input, views.size() - 1};
+    histories_.back().streamed = setting_.inputs[input].arriving;
   }
   tensors_.insert(buffers_of(views));
   return views;
@@ -109,20 +113,46 @@ void PlanBuilder::copy(const View& from, const View& to) {
 void PlanBuilder::launch(const Launch& launch, const std::vector<BufferId>& inputs,
                          BufferId output) {
   if (!status().ok()) return;
-  const std::size_t device = plan_.buffers[output].device;
-  const Rates& rates = setting_.rates[device];
-  for (Launch& piece : slice(launch, rates)) {
-    Step step{.device = device,
-              .write = Region{output, footprint(piece.output, piece.shape)},
-              .seconds = estimate_seconds(piece, rates)};
-    for (const Layout& input : piece.inputs) {
-      if (input.role == Role::kPositions) continue;
-      step.reads.push_back({inputs[step.reads.size()], footprint(input, piece.shape)});
+  const Rates& rates = setting_.rates[plan_.buffers[output].device];
+  std::vector<Launch> slices = slice(launch, rates);
+  const std::int64_t most = ceil_div(kMostRowPieces, std::ssize(slices));
+  for (Launch& part : slices) {
+    mark_whole_rows(part, most, rates);
+    const std::int64_t row_bytes = streamed_row_bytes(part, inputs);
+    if (row_bytes == 0 || plan_.steps.size() >= kMostStreamedSteps) {
+      add_launch(std::move(part), inputs, output);
+      continue;
     }
-    if (const Group* group = group_of(piece.kernel)) group_nodes_ += group->nodes.size();
-    step.action = std::move(piece);
-    add(std::move(step));
+    for (const Tile& rows : row_pieces(part, row_bytes, most, rates)) {
+      add_launch(restricted(part, 0, rows), inputs, output);
+    }
+    histories_[output].streamed = true;
   }
+}
+
+/// The most that a row moves on by in any streamed input.
+std::int64_t PlanBuilder::streamed_row_bytes(const Launch& launch,
+                                             const std::vector<BufferId>& inputs) const {
+  std::int64_t most = 0;
+  for (std::size_t input = 0, next = 0; input < launch.inputs.size(); ++input) {
+    if (launch.inputs[input].role == Role::kPositions) continue;
+    if (histories_[inputs[next++]].streamed) most = std::max(most, bytes_per_row(launch, input));
+  }
+  return most;
+}
+
+void PlanBuilder::add_launch(Launch launch, const std::vector<BufferId>& inputs, BufferId output) {
+  const std::size_t device = plan_.buffers[output].device;
+  Step step{.device = device,
+            .write = Region{output, footprint(launch.output, launch.shape)},
+            .seconds = estimate_seconds(launch, setting_.rates[device])};
+  for (const Layout& input : launch.inputs) {
+    if (input.role == Role::kPositions) continue;
+    step.reads.push_back({inputs[step.reads.size()], footprint(input, launch.shape)});
+  }
+  if (const Group* group = group_of(launch.kernel)) group_nodes_ += group->nodes.size();
+  step.action = std::move(launch);
+  add(std::move(step));
 }
 
 bool PlanBuilder::covers(const View& view) const {
@@ -184,19 +214,11 @@ void PlanBuilder::fill(BufferId id) {
 }
 
 void PlanBuilder::add(Step step) {
-  for (const Region& read : step.reads) {
-    fill(read.buffer);
-    for (const std::optional<StepId>& writer : histories_[read.buffer].last_writers) {
-      if (writer) step.after.push_back(*writer);
-    }
-  }
+  for (const Region& read : step.reads) fill(read.buffer);
   append(std::move(step));
 }
 
 void PlanBuilder::append(Step step) {
-  if (step.write) {
-    histories_[step.write->buffer].last_writers.at(step.action.index()) = plan_.steps.size();
-  }
   plan_.demands[step.device].seconds += step.seconds;
   plan_.steps.push_back(std::move(step));
 }
@@ -224,26 +246,13 @@ Status PlanBuilder::status() const {
 }
 
 Plan PlanBuilder::finish() && {
-  std::vector<std::size_t> uses_left = count_uses(plan_);
-  std::vector<bool> allocated(plan_.buffers.size());
-  std::vector<std::size_t> held(plan_.demands.size());
-  const auto used = [&](const Region& region) {
-    const PlannedBuffer& buffer = plan_.buffers[region.buffer];
-    if (--uses_left[region.buffer] > 0 || buffer.kept || buffer.resident) return;
-    held[buffer.device] -= allocated_size(buffer.size_bytes);
-  };
-  for (const Step& step : plan_.steps) {
-    if (step.write && !allocated[step.write->buffer]) {
-      allocated[step.write->buffer] = true;
-      const PlannedBuffer& buffer = plan_.buffers[step.write->buffer];
-      Demand& demand = plan_.demands[step.device];
-      held[step.device] += allocated_size(buffer.size_bytes);
-      demand.peak_bytes = std::max(demand.peak_bytes, held[step.device]);
-      if (buffer.kept) demand.kept_bytes += allocated_size(buffer.size_bytes);
-    }
-    std::ranges::for_each(step.reads, used);
-    if (step.write) used(*step.write);
-  }
+  use_in_place(plan_, setting_.rates);
+  std::vector<bool> streamed(histories_.size());
+  for (BufferId id = 0; id < streamed.size(); ++id) streamed[id] = histories_[id].streamed;
+  hoist_streamed_steps(plan_, streamed);
+  link_steps(plan_);
+  mark_settled_bytes(plan_);
+  plan_.demands = demands_of(plan_);
   return std::move(plan_);
 }
 

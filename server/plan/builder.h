@@ -1,7 +1,6 @@
 // Assembles a plan step by step, and keeps its edges, times and memory right.
 #pragma once
 
-#include <array>
 #include <map>
 #include <set>
 #include <span>
@@ -37,7 +36,8 @@ class PlanBuilder {
   /// Between views that have the same layout. Any gaps are copied too.
   void copy(const View& from, const View& to);
 
-  /// Adds `launch` on the output's device, in slices if it is long. Positions have no input.
+  /// Adds `launch` on the output's device, in slices if it is long, and in pieces if its rows walk
+  /// what is arriving. Positions have no input.
   void launch(const Launch& launch, const std::vector<BufferId>& inputs, BufferId output);
 
   /// Whether the view is of an input of the program, here or mirrored from another device.
@@ -66,13 +66,14 @@ class PlanBuilder {
     std::optional<std::size_t> inline_input{};
     bool mirrors_input = false;
     bool unfilled = false;  ///< It is an inline input that no step has yet copied in.
-    /// By the index of a step's action.
-    std::array<std::optional<StepId>, std::variant_size_v<decltype(Step::action)>> last_writers{};
+    bool streamed = false;  ///< It is arriving, or is written row by row from what is.
   };
 
   BufferId add_buffer(const PlannedBuffer& buffer);
   bool covers(const View& view) const;
   void fill(BufferId buffer);
+  std::int64_t streamed_row_bytes(const Launch& launch, const std::vector<BufferId>& inputs) const;
+  void add_launch(Launch launch, const std::vector<BufferId>& inputs, BufferId output);
   void add(Step step);
   void append(Step step);
 

@@ -10,20 +10,10 @@
 namespace telemat {
 namespace {
 
-constexpr std::int64_t kBlockBytes = std::int64_t{16} << 20;
 constexpr double kMostSlices = 4096;
-
-/// Tiles of this many keep their buffers' alignment and fill a product kernel's tiles.
-constexpr std::int64_t kGranule = 256;
 
 /// Grids end at 65,535 along the axis that libraries use for batches.
 constexpr std::int64_t kLongestBatch = 32768;
-
-/// A power of two that tiles of about `length` can be rounded to at little cost in balance.
-std::int64_t granule_for(std::int64_t length) {
-  const auto most = static_cast<std::uint64_t>(std::clamp<std::int64_t>(length / 16, 1, kGranule));
-  return static_cast<std::int64_t>(std::bit_floor(most));
-}
 
 template <class Visitor>
 void each_layout(Launch& launch, Visitor visitor) {
@@ -33,11 +23,7 @@ void each_layout(Launch& launch, Visitor visitor) {
 
 void append_slices(const Launch& launch, std::size_t axis, const std::vector<Tile>& tiles,
                    std::vector<Launch>& out) {
-  for (const Tile& part : tiles) {
-    Launch& piece = out.emplace_back(launch);
-    piece.shape[axis] = part.length;
-    each_layout(piece, [&](Layout& layout) { layout.offset += part.first * layout.strides[axis]; });
-  }
+  for (const Tile& range : tiles) out.push_back(restricted(launch, axis, range));
 }
 
 void slice_product(const Launch& launch, std::int64_t pieces, std::vector<Launch>& out) {
@@ -62,6 +48,11 @@ void slice_product(const Launch& launch, std::int64_t pieces, std::vector<Launch
 }
 
 }  // namespace
+
+std::int64_t granule_for(std::int64_t length) {
+  const auto most = static_cast<std::uint64_t>(std::clamp<std::int64_t>(length / 16, 1, kGranule));
+  return static_cast<std::int64_t>(std::bit_floor(most));
+}
 
 std::vector<Tile> tile(std::int64_t length, std::int64_t pieces, std::int64_t granule) {
   const std::int64_t step = round_up(ceil_div(length, pieces), granule);
@@ -124,16 +115,10 @@ std::vector<Shard> shards_of(const TensorType& type, std::span<const Extent> ext
   return shards;
 }
 
-std::vector<ByteRange> row_blocks(const TensorType& type) {
-  const auto size = static_cast<std::int64_t>(type.size_bytes());
-  if (size == 0) return {};
-  const std::int64_t row_bytes = size / row_count(type);
-  std::vector<ByteRange> blocks;
-  for (const Tile& part : tile(size, ceil_div(size, kBlockBytes), row_bytes)) {
-    blocks.push_back(
-        {static_cast<std::uint64_t>(part.first), static_cast<std::uint64_t>(part.length)});
-  }
-  return blocks;
+Launch restricted(Launch launch, std::size_t axis, Tile range) {
+  launch.shape[axis] = range.length;
+  each_layout(launch, [&](Layout& layout) { layout.offset += range.first * layout.strides[axis]; });
+  return launch;
 }
 
 std::vector<Launch> slice(const Launch& launch, const Rates& rates) {

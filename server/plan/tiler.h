@@ -1,4 +1,4 @@
-// Cuts tensors into shards, panels and row blocks, and long launches into slices.
+// Cuts tensors into shards and panels, and long launches into slices.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,12 @@ struct Tile {
   std::int64_t end() const { return first + length; }
   bool operator==(const Tile&) const = default;
 };
+
+/// Tiles of this many keep their buffers' alignment and fill a product kernel's tiles.
+inline constexpr std::int64_t kGranule = 256;
+
+/// A power of two that tiles of about `length` can be rounded to at little cost in balance.
+std::int64_t granule_for(std::int64_t length);
 
 /// Its length is 0 or less if they have nothing in common.
 Tile overlap(Tile a, Tile b);
@@ -40,8 +46,8 @@ std::vector<Extent> even_extents(const TensorType& type, std::size_t devices);
 /// The rows that each extent of a tensor holds.
 std::vector<Shard> shards_of(const TensorType& type, std::span<const Extent> extents);
 
-/// The bytes of each block of whole rows, for a tensor that arrives piece by piece.
-std::vector<ByteRange> row_blocks(const TensorType& type);
+/// The part of `launch` over a range of one axis.
+Launch restricted(Launch launch, std::size_t axis, Tile range);
 
 /// Launches that together do the work of `launch`, each of about `rates.slice_seconds` where an
 /// axis of the output allows it. No sum is cut in two.

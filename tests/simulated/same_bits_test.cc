@@ -15,6 +15,9 @@ constexpr std::size_t kDevices = 4;
 /// All that a backend may choose a kernel by.
 std::string signature(const Launch& launch) {
   std::string text = absl::StrCat(launch.kernel.index(), ":", absl::StrJoin(launch.shape, ","));
+  if (const auto* product = std::get_if<ProductKernel>(&launch.kernel)) {
+    absl::StrAppend(&text, " of ", product->whole_rows);
+  }
   std::vector<Layout> layouts = launch.inputs;
   layouts.push_back(launch.output);
   // The states of a ranking are packed, and no kernel is chosen by where it writes them.
@@ -49,10 +52,10 @@ struct Trial {
   std::multiset<std::string> sums;
 };
 
-/// With the unsharded operands, replicas and load as `variation` has them.
+/// With the unsharded operands, replicas, arrival and load as `variation` has them.
 Trial run(const Job& job, std::uint64_t variation) {
   std::mt19937_64 chance(variation);
-  CheckedRig rig({.devices = kDevices, .seed = variation});
+  CheckedRig rig({.devices = kDevices, .seed = variation, .rates = {.piece_bytes = 64}});
   Task task = job.task;
   for (std::size_t i = 0; i < task.inputs.size(); ++i) {
     const auto* tensor = std::get_if<InlineTensor>(&task.inputs[i]);
@@ -64,7 +67,8 @@ Trial run(const Job& job, std::uint64_t variation) {
     task.inputs[i] = held;
   }
   if (task.outputs.empty()) task.outputs = {{task.inputs.size() + task.nodes.size() - 1, kKept}};
-  task.adjust_setting = [&job, home = chance() % kDevices](PlanSetting& setting) {
+  task.adjust_setting = [&job, variation, home = chance() % kDevices](PlanSetting& setting) {
+    for (InputSite& site : setting.inputs) site.arriving = variation % 2 == 1;
     setting.home = home;
     setting.crowded = home % 2 == 0;
     setting.device_bytes = job.device_bytes;
@@ -89,7 +93,7 @@ Trial run_everywhere(const Job& job) {
   return first;
 }
 
-TEST(SameBits, PlacementAndReplicasChangeNoSum) {
+TEST(SameBits, PlacementReplicasAndArrivalChangeNoSum) {
   const std::uint64_t first = first_seed();
   std::size_t sums = 0;
   for (std::uint64_t seed = first; seed < first + 400 && !HasFailure(); ++seed) {
@@ -109,6 +113,43 @@ TEST(SameBits, PlacementAndReplicasChangeNoSum) {
     sums += trial.sums.size();
   }
   EXPECT_GT(sums, 2000);
+}
+
+TEST(SameBits, AChainOverAnArrivingOperandStartsEarlyAndGivesTheSameBits) {
+  const auto noise = [](Shape shape, std::uint64_t seed) {
+    return expected_of(Random{Distribution::kNormal, {DType::kFloat64, std::move(shape)}, seed},
+                       {});
+  };
+  const Plain x = noise({1100, 40}, 1);
+  const Plain w = noise({40, 40}, 2);
+  CheckedRig rig({.capacity_bytes = 8 << 20, .rates = {.piece_bytes = 16 * kKiB}});
+  const Held weights = rig.upload(w.tensor());
+  const auto chain = [&](const Held& first) {
+    return Task{{first, weights},
+                {{MatMulOptions{}, {0, 1}}, {kAbs, {0}}, {kMultiply, {2, 3}}},
+                {{4, kKept}}};
+  };
+  const std::vector<std::byte> expected =
+      rig.download(rig.run(chain(rig.upload(x.tensor()))).held());
+  const auto& launches = rig.simulation().launches();
+  ASSERT_EQ(launches.size(), 2);
+  const Held product =
+      rig.run(task_of(MatMulOptions{}, {rig.upload(x.tensor()), weights}, kKept)).held();
+  EXPECT_EQ(expected_of(MatMulOptions{}, {x, w}).compare(rig.download(product)), "");
+
+  const std::size_t before = launches.size();
+  const Held arriving{x.type, must(rig.scheduler().allocate(x.type, {}))};
+  const Answer& answer = rig.submit(chain(arriving));
+  const std::size_t half = x.type.size_bytes() / 2;
+  rig.send(arriving.value, x.tensor(), {0, half});
+  rig.settle();
+  ASSERT_GT(launches.size(), before + 1);
+  EXPECT_EQ(launches[before].launch.shape, (Shape{512, 40, 40}));
+  EXPECT_TRUE(std::holds_alternative<MapKernel>(launches[before + 1].launch.kernel));
+  EXPECT_EQ(answer.reason(), "unanswered");
+  rig.send(arriving.value, x.tensor(), {half, half});
+  rig.settle();
+  EXPECT_TRUE(rig.download(answer.held()) == expected);
 }
 
 struct Formula {

@@ -40,6 +40,19 @@ void count_kind(const Launch& launch, Scenario::Tally& tally) {
   count("lookups", std::ranges::count(launch.inputs, Role::kTable, &Layout::role) > 0);
 }
 
+bool settles_truly(const Plan& plan) {
+  std::vector<std::uint64_t> settled(plan.buffers.size());
+  for (const Step& step : plan.steps) {
+    if (!step.write) continue;
+    const auto& [buffer, bytes] = *step.write;
+    if (bytes.offset < settled[buffer]) return false;
+    if (step.settled_bytes == 0) continue;
+    if (step.settled_bytes <= settled[buffer] || !plan.buffers[buffer].kept) return false;
+    settled[buffer] = step.settled_bytes;
+  }
+  return true;
+}
+
 }  // namespace
 
 Scenario::Scenario(std::uint64_t seed, Tally& tally)
@@ -54,6 +67,8 @@ Simulation::Options Scenario::choose_node() {
       .seed = maker_.below(1 << 30)};
   node.rates.launch_seconds = 1e-8;
   node.rates.slice_seconds = maker_.one_in(2) ? 2e-7 : 1e-3;
+  node.rates.in_place_bytes = maker_.one_in(2) ? 0 : std::size_t{64} << maker_.below(8);
+  node.rates.piece_bytes = std::size_t{32} << maker_.below(8);
   const std::size_t rarity = 1 + maker_.below(6);
   for (std::size_t pair = 0; pair < node.devices * node.devices; ++pair) {
     if (!maker_.one_in(rarity)) continue;
@@ -130,7 +145,14 @@ void Scenario::submit_job() {
     setting.device_bytes = std::min(setting.device_bytes, told);
     if (setting.spreads()) ++tally["plans that spread a job"];
   };
-  task.adjust_plan = [&tally = tally_](const Plan& plan) {
+  task.adjust_plan = [this, &tally = tally_](const Plan& plan) {
+    expect(settles_truly(plan), "a step writes bytes that had settled");
+    for (const Step& step : plan.steps)
+      tally["steps that settle rows"] += step.settled_bytes > 0 ? 1 : 0;
+    for (const PlannedBuffer& buffer : plan.buffers) {
+      if (buffer.in_place())
+        ++tally[buffer.inline_input ? "operands in place" : "replies in place"];
+    }
     tally["plans that read a replica"] +=
         std::ranges::any_of(
             plan.buffers,

@@ -49,6 +49,14 @@ const char* flaw_of(const Launch& launch) {
     const auto sound = [&](const Group::Node& node) { return is_well_typed(launch, *group, node); };
     if (!std::ranges::all_of(group->nodes, sound)) return "a group's dtypes do not match";
   }
+  if (const auto* product = std::get_if<ProductKernel>(&launch.kernel);
+      product != nullptr && product->whole_rows != 0) {
+    const std::int64_t rows = launch.shape[0];
+    if (launch.shape.size() != 3 || rows < 256 || rows > product->whole_rows ||
+        (rows % 256 != 0 && rows % 256 != product->whole_rows % 256)) {
+      return "a product is not a proper piece of its whole";
+    }
+  }
   const bool may_have_gaps = std::holds_alternative<MapKernel>(launch.kernel) ||
                              std::holds_alternative<ProductKernel>(launch.kernel);
   if (!may_have_gaps && output_footprint(launch).size() > 1) return "an output is not dense";

@@ -36,8 +36,8 @@ inline Program one_node(Operation operation, std::vector<Input> inputs, Destinat
   return {std::move(inputs), {std::move(node)}, {{result, std::move(to)}}};
 }
 
-/// On one device.
-inline Plan plan_of(const Program& program, const Rates& rates = {}) {
+/// On one device. `arriving` has a bit for each input.
+inline Plan plan_of(const Program& program, const Rates& rates = {}, std::uint64_t arriving = 0) {
   std::vector<ValueType> types;
   PlanSetting setting{{rates}};
   for (const Input& input : program.inputs) {
@@ -46,6 +46,8 @@ inline Plan plan_of(const Program& program, const Rates& rates = {}) {
                                           [](const Scalar& s) { return ValueType::of(s); }},
                                input));
     setting.inputs.push_back({{{0, {0, types.back().tensor.size_bytes()}}}});
+    setting.inputs.back().arriving = (arriving & 1U) != 0;
+    arriving >>= 1U;
   }
   return must(make_plan(program, must(infer(program, types)), setting));
 }

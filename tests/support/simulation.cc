@@ -69,6 +69,12 @@ class SimulatedDevice final : public Device {
     return simulation_.allocate(size, std::nullopt);
   }
 
+  StatusOr<Buffer> pin(std::span<std::byte> memory) const override {
+    simulation_.races_.allocate(memory.data(), memory.size(), std::nullopt);
+    return Buffer(memory.data(),
+                  [&races = simulation_.races_](std::byte* start) { races.free(start); });
+  }
+
   Status connect(const Device& source) override {
     if (has_flaw(source, Simulation::Flaw::kMissing)) return absl::UnavailableError("no link");
     simulation_.connected_.insert(link_from(source));
@@ -175,7 +181,7 @@ class SimulatedDevice final : public Device {
     const auto touch = [&](auto how, const std::byte* buffer, const Footprint& bytes) {
       if (reinterpret_cast<std::uintptr_t>(buffer) % kBufferAlignment != 0)
         races().report("a buffer is not aligned");
-      return (races().*how)(number(stream), {buffer, bytes, index_});
+      return (races().*how)(number(stream), {buffer, bytes, index_, true});
     };
     const Footprint written = output_footprint(launch);
     bool sound =
