@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 
 #include "server/engine/state.h"
+#include "server/engine/tensors.h"
 #include "server/engine/uploads.h"
 
 namespace telemat {
@@ -22,7 +25,8 @@ class DirectCopies {
  public:
   explicit DirectCopies(EngineState& state) : state_(state) {}
 
-  /// A client's uploads are copied in order, and clients take turns.
+  /// Clients take turns. A client's uploads to one device are copied in order, except that one
+  /// whose tensor awaits its memory is passed. Its uploads to one tensor succeed in order.
   void upload(CopyId id, const Upload& upload, std::uint64_t offset, HostMemory source,
               Completion<UploadProgress> done);
 
@@ -35,7 +39,15 @@ class DirectCopies {
   void cancel(std::uint64_t client, std::optional<std::uint64_t> tag);
 
  private:
+  struct Download;
+  using Downloads = std::multimap<CopyId, std::shared_ptr<Download>>;
+
+  void start(Download& download);
+  void copied(Download& download, const Status& status);
+  void finish(Download& download, const Status& status);
+
   EngineState& state_;
+  Downloads downloads_;
 };
 
 }  // namespace telemat

@@ -1,6 +1,53 @@
 #include "server/engine/tensors.h"
 
 namespace telemat {
+namespace {
+
+StatusOr<Pin> pin_of(const StatusOr<Resident>& found, const TensorRef& ref, const SlotRef& slot) {
+  RETURN_IF_ERROR(found.status());
+  RETURN_IF_ERROR(check_expected(ref.type, found->info));
+  return Pin{*found, slot, slot != nullptr && !slot->content};
+}
+
+void when_shown(const SlotRef& slot, const TensorRef& ref, const Completion<Pin>& done) {
+  if (slot->content) return done(pin_of(*slot->content, ref, slot));
+  if (slot->preview) return done(pin_of(*slot->preview, ref, slot));
+  slot->waiters.emplace_back([slot, ref, done] { when_shown(slot, ref, done); });
+}
+
+}  // namespace
+
+Status check_range(const char* what, ByteRange range, const TensorType& type) {
+  const std::size_t size = type.size_bytes();
+  if (range.offset <= size && range.size_bytes <= size - range.offset) return OkStatus();
+  return error(reason::kSizeMismatch, what, " of ", range.size_bytes, " bytes at offset ",
+               range.offset, " does not fit ", to_string(type), ", which has ", size, " bytes");
+}
+
+void when_found(EngineState& state, const Tenant& tenant, const TensorRef& ref,
+                const Completion<Pin>& done) {
+  if (const auto* name = std::get_if<NamedId>(&ref.id)) {
+    return done(pin_of(state.names.find(tenant, *name), ref, nullptr));
+  }
+  const StatusOr<SlotRef> slot =
+      state.leases.find_or_await(tenant, std::get<LeasedId>(ref.id), state.loop.now());
+  if (!slot.ok()) return done(slot.status());
+  when_shown(*slot, ref, done);
+}
+
+void when_written(const Pin& tensor, const std::function<void(const Status&)>& done) {
+  if (!tensor.preview) return tensor.value->when_settled(done);
+  Slot& slot = *tensor.slot;
+  if (!slot.content) return slot.waiters.push_back([tensor, done] { when_written(tensor, done); });
+  if (slot.failed() || (*slot.content)->value == tensor.value) return done(slot.content->status());
+  done(error(reason::kInternalError, "the job's result is not the one whose first rows were read"));
+}
+
+void renew_lease_of(EngineState& state, const Tenant& tenant, const TensorRef& ref) {
+  if (const auto* id = std::get_if<LeasedId>(&ref.id)) {
+    state.leases.renew(tenant, id->lease, state.loop.now()).IgnoreError();
+  }
+}
 
 StatusOr<std::string> Tensors::open_lease(const Tenant& tenant, Duration ttl) {
   const Loop::Turn turn(state_.loop);
@@ -24,40 +71,41 @@ Status Tensors::close_lease(const Tenant& tenant, const std::string& lease) {
 }
 
 void Tensors::pin(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done) {
+  pin(tenant, ref, false, std::move(done));
+}
+
+void Tensors::pin_early(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done) {
+  pin(tenant, ref, true, std::move(done));
+}
+
+void Tensors::pin(const Tenant& tenant, const TensorRef& ref, bool early,
+                  Completion<PinnedTensor> done) {
   const Loop::Turn turn(state_.loop);
-  if (const auto* name = std::get_if<NamedId>(&ref.id)) {
-    return pin_resident(state_.names.find(tenant, *name), ref, done, nullptr);
-  }
-  const StatusOr<SlotRef> slot =
-      state_.leases.find_or_await(tenant, std::get<LeasedId>(ref.id), state_.loop.now());
-  if (!slot.ok()) return state_.loop.complete(std::move(done), slot.status());
-  pin_slot(*slot, ref, done);
-}
-
-void Tensors::pin_slot(const SlotRef& slot, const TensorRef& ref,
-                       const Completion<PinnedTensor>& done) {
-  if (slot->content) return pin_resident(*slot->content, ref, done, slot);
-  slot->waiters.push_back([this, slot, ref, done] { pin_slot(slot, ref, done); });
-}
-
-void Tensors::pin_resident(const StatusOr<Resident>& found, const TensorRef& ref,
-                           const Completion<PinnedTensor>& done, const SlotRef& slot) {
   Loop& loop = state_.loop;
-  const Status status = found.ok() ? check_expected(ref.type, found->info) : found.status();
-  if (!status.ok()) return loop.complete(done, status);
-  // Holding the slot keeps its upload going, or lets it time out, even if the id is released.
-  found->value->when_settled([&loop, done, slot, resident = *found](const Status& whole) {
-    if (!whole.ok()) return loop.complete(done, whole);
-    loop.complete(done, loop.guard(std::make_unique<Resident>(resident)));
+  when_found(state_, tenant, ref, [&loop, early, done = std::move(done)](StatusOr<Pin> found) {
+    if (!found.ok()) return loop.complete(done, found.status());
+    const auto answer = [&loop, done, tensor = *found](const Status& written) {
+      if (!written.ok()) return loop.complete(done, written);
+      loop.complete(done, loop.guard(std::make_unique<Pin>(tensor)));
+    };
+    if (early && found->preview) return answer(OkStatus());
+    when_written(*found, answer);
+  });
+}
+
+void Tensors::confirm(const PinnedTensor& tensor, Completion<std::monostate> done) {
+  if (!tensor->preview) return done(std::monostate{});
+  const Loop::Turn turn(state_.loop);
+  when_written(*tensor, [&loop = state_.loop, done = std::move(done)](const Status& written) {
+    if (!written.ok()) return loop.complete(done, written);
+    loop.complete(done, std::monostate{});
   });
 }
 
 void Tensors::read(const Tenant& tenant, const TensorRef& ref, const PinnedTensor& tensor,
                    ByteRange range, Completion<Chunk> done) {
   const Loop::Turn turn(state_.loop);
-  if (const auto* id = std::get_if<LeasedId>(&ref.id)) {
-    state_.leases.renew(tenant, id->lease, state_.loop.now()).IgnoreError();
-  }
+  renew_lease_of(state_, tenant, ref);
   state_.scheduler->read(tenant, tensor->value, range, lend_chunk(state_.loop, std::move(done)));
 }
 

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "core/program.h"
@@ -11,7 +12,27 @@
 namespace telemat {
 
 /// Keeps one value alive, whatever happens to its name or id.
-using PinnedTensor = Guarded<Resident>;
+struct Pin : Resident {
+  /// Null for a name. Holding it keeps an upload going, or lets it time out, after a release.
+  SlotRef slot{};
+  bool preview = false;  ///< The job that writes it was still running, and so might yet fail.
+};
+
+using PinnedTensor = Guarded<Pin>;
+
+/// Refuses a range that does not lie within a tensor. `what` is such as "a chunk".
+Status check_range(const char* what, ByteRange range, const TensorType& type);
+
+// These need a turn, and call back within one.
+
+/// Waits until `ref` has a value, which may be pending. It never calls back inside the scheduler.
+void when_found(EngineState& state, const Tenant& tenant, const TensorRef& ref,
+                const Completion<Pin>& done);
+/// Waits until the upload or the job that writes `tensor` has ended. It may call back inside the
+/// scheduler.
+void when_written(const Pin& tensor, const std::function<void(const Status&)>& done);
+/// Does nothing for a name, or if the lease is gone.
+void renew_lease_of(EngineState& state, const Tenant& tenant, const TensorRef& ref);
 
 /// Leases, names and downloads. Thread-safe; completions run outside the engine's lock.
 class Tensors {
@@ -26,8 +47,15 @@ class Tensors {
   /// Completes once the tensor is whole.
   void pin(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done);
 
-  /// Copies up to kLargestChunkBytes, which must lie within the tensor, to the host. The chunk
-  /// stops short at the end of a shard. It renews the lease of `ref`, if that has one.
+  /// The same, or as soon as the first rows of a job's result are final. Then the bytes count only
+  /// if `confirm` succeeds.
+  void pin_early(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done);
+
+  /// Completes once the job that writes the tensor has ended, with its error if it has failed.
+  void confirm(const PinnedTensor& tensor, Completion<std::monostate> done);
+
+  /// Copies up to kLargestChunkBytes, which must lie within the tensor, to the host, once they are
+  /// final. The chunk stops short at the end of a shard. It renews the lease of `ref`, if any.
   void read(const Tenant& tenant, const TensorRef& ref, const PinnedTensor& tensor, ByteRange range,
             Completion<Chunk> done);
 
@@ -36,9 +64,7 @@ class Tensors {
   Status erase(const Tenant& tenant, const TensorRef& ref);
 
  private:
-  void pin_slot(const SlotRef& slot, const TensorRef& ref, const Completion<PinnedTensor>& done);
-  void pin_resident(const StatusOr<Resident>& found, const TensorRef& ref,
-                    const Completion<PinnedTensor>& done, const SlotRef& slot);
+  void pin(const Tenant& tenant, const TensorRef& ref, bool early, Completion<PinnedTensor> done);
 
   EngineState& state_;
 };

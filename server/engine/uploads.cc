@@ -8,12 +8,6 @@ namespace {
 constexpr std::size_t kMostGapsListed = 1024;
 constexpr std::size_t kMostRuns = 65536;
 
-UploadProgress progress_of(const Value& value) {
-  const RangeSet& claimed = value.claimed();
-  return {claimed.size_bytes(), claimed.size_bytes() == value.size_bytes(),
-          claimed.gaps({0, value.size_bytes()}, kMostGapsListed)};
-}
-
 /// Null unless the slot holds a value that is still being filled.
 ValueRef filling(const SlotRef& slot) {
   if (slot == nullptr || !slot->content || slot->failed()) return nullptr;
@@ -21,7 +15,43 @@ ValueRef filling(const SlotRef& slot) {
   return value->whole() ? nullptr : value;
 }
 
+StatusOr<ValueRef> touch_upload(EngineState& state, const Upload& upload) {
+  const Time now = state.loop.now();
+  const Status lease = state.leases.renew(upload.tenant, upload.id.lease, now);
+  const SlotRef slot = upload.slot.lock();
+  if (slot == nullptr) {
+    RETURN_IF_ERROR(lease);
+    return error(reason::kIdNotFound, "id ", upload.id.id, " was released during its upload");
+  }
+  RETURN_IF_ERROR(slot->content->status());
+  slot->deadline = now + state.limits.transfer_timeout;
+  return (*slot->content)->value;
+}
+
+void fail_upload(EngineState& state, Slot& slot, const Status& status) {
+  const ValueRef value = (*slot.content)->value;
+  state.leases.settle(slot, status);
+  value->fail(status);
+}
+
 }  // namespace
+
+UploadProgress progress_of(const Value& value) {
+  const RangeSet& claimed = value.claimed();
+  return {claimed.size_bytes(), claimed.size_bytes() == value.size_bytes(),
+          claimed.gaps({0, value.size_bytes()}, kMostGapsListed)};
+}
+
+StatusOr<ValueRef> admit_write(EngineState& state, const Upload& upload) {
+  ASSIGN_OR_RETURN(ValueRef value, touch_upload(state, upload));
+  if (value->claimed().runs() >= kMostRuns) {
+    Status status = error(reason::kLimitExceeded, "the upload is in ", kMostRuns,
+                          " separate pieces; send larger chunks, or send them in order");
+    fail_upload(state, *upload.slot.lock(), status);
+    return status;
+  }
+  return value;
+}
 
 StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const TensorType& type,
                                const Placement& placement) {
@@ -55,23 +85,10 @@ StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const T
   return Upload{tenant, id, type, slot};
 }
 
-StatusOr<ValueRef> Uploads::touch(const Upload& upload) {
-  const Time now = state_.loop.now();
-  const Status lease = state_.leases.renew(upload.tenant, upload.id.lease, now);
-  const SlotRef slot = upload.slot.lock();
-  if (slot == nullptr) {
-    RETURN_IF_ERROR(lease);
-    return error(reason::kIdNotFound, "id ", upload.id.id, " was released during its upload");
-  }
-  RETURN_IF_ERROR(slot->content->status());
-  slot->deadline = now + state_.limits.transfer_timeout;
-  return (*slot->content)->value;
-}
-
 void Uploads::stage(const Upload& upload, ByteRange range, Completion<Chunk> done) {
   const Loop::Turn turn(state_.loop);
   Loop& loop = state_.loop;
-  const StatusOr<ValueRef> value = touch(upload);
+  const StatusOr<ValueRef> value = touch_upload(state_, upload);
   if (!value.ok()) return loop.complete(std::move(done), value.status());
   state_.scheduler->stage(upload.tenant, *value, range, lend_chunk(loop, std::move(done)));
 }
@@ -79,13 +96,7 @@ void Uploads::stage(const Upload& upload, ByteRange range, Completion<Chunk> don
 Status Uploads::write(const Upload& upload, std::uint64_t offset, Chunk chunk) {
   const Loop::Turn turn(state_.loop);
   Transfers::Chunk staging = std::move(chunk).unwrap();
-  ASSIGN_OR_RETURN(const ValueRef value, touch(upload));
-  if (value->claimed().runs() >= kMostRuns) {
-    Status status = error(reason::kLimitExceeded, "the upload is in ", kMostRuns,
-                          " separate pieces; send larger chunks, or send them in order");
-    fail(*upload.slot.lock(), status);
-    return status;
-  }
+  ASSIGN_OR_RETURN(const ValueRef value, admit_write(state_, upload));
   state_.scheduler->write(value, offset, std::move(staging));
   return OkStatus();
 }
@@ -93,7 +104,7 @@ Status Uploads::write(const Upload& upload, std::uint64_t offset, Chunk chunk) {
 void Uploads::flush(const Upload& upload, Completion<UploadProgress> done) {
   const Loop::Turn turn(state_.loop);
   Loop& loop = state_.loop;
-  const StatusOr<ValueRef> value = touch(upload);
+  const StatusOr<ValueRef> value = touch_upload(state_, upload);
   if (!value.ok()) return loop.complete(std::move(done), value.status());
   state_.scheduler->fence(**value, [&loop, done = std::move(done),
                                     progress = progress_of(**value)](const Status& landed) {
@@ -105,7 +116,7 @@ void Uploads::discard(const Upload& upload, const Status& status) {
   const Loop::Turn turn(state_.loop);
   const SlotRef slot = upload.slot.lock();
   if (const ValueRef value = filling(slot); value != nullptr && !progress_of(*value).complete) {
-    fail(*slot, status);
+    fail_upload(state_, *slot, status);
   }
 }
 
@@ -117,12 +128,6 @@ StatusOr<UploadProgress> Uploads::progress(const Tenant& tenant, const LeasedId&
   }
   RETURN_IF_ERROR(slot->content->status());
   return progress_of(*(*slot->content)->value);
-}
-
-void Uploads::fail(Slot& slot, const Status& status) {
-  const ValueRef value = (*slot.content)->value;
-  state_.leases.settle(slot, status);
-  value->fail(status);
 }
 
 std::size_t Uploads::size() {
@@ -137,15 +142,16 @@ void Uploads::expire() {
     const ValueRef value = filling(slot);
     if (value == nullptr) continue;
     if (!value->failure().ok()) {
-      fail(*slot, value->failure());
+      fail_upload(state_, *slot, value->failure());
       continue;
     }
     // The client cannot send while the upload waits for running jobs to give back memory.
     if (!value->has_memory()) slot->deadline = state_.loop.now() + state_.limits.transfer_timeout;
     if (slot->deadline > state_.loop.now()) continue;
     const std::uint64_t received = value->claimed().size_bytes();
-    if (received == value->size_bytes()) continue;
-    fail(*slot, error(reason::kUploadStalled, "the upload stalled after ", received, " of ",
+    if (received == value->size_bytes() || state_.scheduler->will_write(*value)) continue;
+    fail_upload(state_, *slot,
+                error(reason::kUploadStalled, "the upload stalled after ", received, " of ",
                       value->size_bytes(), " bytes: nothing came for ",
                       to_seconds(state_.limits.transfer_timeout),
                       " s (--transfer-timeout); upload it again under a new id"));
@@ -154,7 +160,8 @@ void Uploads::expire() {
 
 void Uploads::fail_all(const Status& status) {
   for (const auto& weak : std::exchange(open_, {})) {
-    if (const SlotRef slot = weak.lock(); filling(slot) != nullptr) fail(*slot, status);
+    if (const SlotRef slot = weak.lock(); filling(slot) != nullptr)
+      fail_upload(state_, *slot, status);
   }
 }
 

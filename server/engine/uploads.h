@@ -23,6 +23,13 @@ struct UploadProgress {
   std::vector<ByteRange> missing;  ///< The first gaps.
 };
 
+// These need a turn.
+
+UploadProgress progress_of(const Value& value);
+/// The value that a write may now go to. It renews the lease and puts off the upload's stall, and
+/// fails an upload that is in too many pieces. The scheduler may call it.
+StatusOr<ValueRef> admit_write(EngineState& state, const Upload& upload);
+
 /// Fills leased tensors. Thread-safe; completions run outside the engine's lock.
 class Uploads {
  public:
@@ -54,9 +61,6 @@ class Uploads {
   void fail_all(const Status& status);
 
  private:
-  StatusOr<ValueRef> touch(const Upload& upload);
-  void fail(Slot& slot, const Status& status);
-
   EngineState& state_;
   std::list<std::weak_ptr<Slot>> open_;
 };

@@ -14,12 +14,13 @@ namespace {
 static_assert(v1::UploadRequest::kDataFieldNumber == wire::kDataField &&
               v1::DownloadResponse::kDataFieldNumber == wire::kDataField);
 
-Status check_range(const char* what, ByteRange range, const TensorType& type) {
-  const std::size_t size = type.size_bytes();
-  if (range.offset <= size && range.size_bytes <= size - range.offset) return OkStatus();
-  return error(reason::kSizeMismatch, what, " of ", range.size_bytes, " bytes at offset ",
-               range.offset, " does not fit ", to_string(type), ", which has ", size, " bytes");
+/// An answer that leads to no bulk socket work is taken up where it comes, which saves a wake-up.
+template <class T>
+bool always_light(const T& /*answer*/) {
+  return true;
 }
+
+bool is_light_chunk(const Chunk& chunk) { return chunk->bytes().size() <= std::size_t{64} << 10; }
 
 StatusOr<Upload> open_upload(Call& call, const v1::UploadRequest& first) {
   if (!first.has_header()) {
@@ -74,7 +75,7 @@ Task upload(Call& call) {
   if (!upload) co_return error(reason::kBadRequest, "the upload has no messages");
 
   Pending<UploadProgress> flushed = call.pending<UploadProgress>();
-  uploads.flush(*upload, flushed.completion());
+  uploads.flush(*upload, flushed.completion(always_light));
   CO_ASSIGN_OR_RETURN(const UploadProgress progress, co_await flushed);
   if (!progress.complete && !partial) {
     co_return discard(error(reason::kSizeMismatch, to_string(upload->type), " takes ",
@@ -94,46 +95,90 @@ grpc::ByteBuffer lend(const v1::DownloadResponse& head, Chunk chunk) {
       new Chunk(std::move(chunk)));
 }
 
+/// The bytes that a download sends: the first `run_bytes` of every `stride_bytes` of a range.
+struct Runs {
+  ByteRange range{};
+  std::uint64_t run_bytes = UINT64_MAX;
+  std::uint64_t stride_bytes = UINT64_MAX;
+
+  /// What is left of the run that `offset` lies in or just after, or else the next run. It is empty
+  /// at the end.
+  ByteRange from(std::uint64_t offset) const {
+    const std::uint64_t phase = (offset - range.offset) % stride_bytes;
+    if (phase < run_bytes) return {offset, std::min(run_bytes - phase, range.end() - offset)};
+    offset += std::min(stride_bytes - phase, range.end() - offset);
+    return {offset, std::min(run_bytes, range.end() - offset)};
+  }
+};
+
+/// Leaves the range to be set once the tensor is known.
+StatusOr<Runs> runs_of(const v1::DownloadRequest& request) {
+  if (request.run_bytes() == 0 && request.stride_bytes() == 0) return Runs{};
+  if (request.run_bytes() < wire::kSmallestChunkBytes ||
+      request.stride_bytes() < request.run_bytes()) {
+    return error(reason::kBadRequest, "a download cannot send runs of ", request.run_bytes(),
+                 " bytes in strides of ", request.stride_bytes(), ": run_bytes must be at least ",
+                 wire::kSmallestChunkBytes, ", and stride_bytes at least run_bytes");
+  }
+  return Runs{{}, request.run_bytes(), request.stride_bytes()};
+}
+
+std::size_t largest_chunk_of(const v1::DownloadRequest& request) {
+  if (request.chunk_bytes() == 0) return wire::kDefaultChunkBytes;
+  return std::clamp<std::size_t>(request.chunk_bytes(), wire::kSmallestChunkBytes,
+                                 kLargestChunkBytes);
+}
+
 Task download(Call& call) {
   Tensors& tensors = call.engine().tensors();
   v1::DownloadRequest request;
   const Status status = co_await call.receive(request);
   CO_RETURN_IF_ERROR(status);
   CO_ASSIGN_OR_RETURN(const TensorRef ref, wire::decode(request.tensor()));
+  CO_ASSIGN_OR_RETURN(Runs runs, runs_of(request));
   Pending<PinnedTensor> pinning = call.pending<PinnedTensor>();
-  tensors.pin(call.tenant(), ref, pinning.completion());
+  tensors.pin_early(call.tenant(), ref, pinning.completion(always_light));
   CO_ASSIGN_OR_RETURN(const PinnedTensor tensor, co_await pinning);
 
   const std::uint64_t size = tensor->info.type.size_bytes();
-  const ByteRange range{request.offset(), request.has_size_bytes()
-                                              ? request.size_bytes()
-                                              : size - std::min(size, request.offset())};
-  CO_RETURN_IF_ERROR(check_range("a download", range, tensor->info.type));
-  wire::ChunkPace pace(request.chunk_bytes() == 0
-                           ? wire::kDefaultChunkBytes
-                           : std::clamp<std::size_t>(request.chunk_bytes(),
-                                                     wire::kSmallestChunkBytes,
-                                                     kLargestChunkBytes));
-  v1::DownloadResponse head;
-  head.set_instance(call.engine().instance());
-  head.set_offset(range.offset);
-  wire::encode(tensor->info, *head.mutable_info());
-  if (range.size_bytes == 0) co_return call.reply(head);
-
-  const auto fetch = [&](std::uint64_t offset) {
+  runs.range = {request.offset(), request.has_size_bytes()
+                                      ? request.size_bytes()
+                                      : size - std::min(size, request.offset())};
+  CO_RETURN_IF_ERROR(check_range("a download", runs.range, tensor->info.type));
+  const std::size_t largest = largest_chunk_of(request);
+  wire::ChunkPace pace(largest);
+  ByteRange run = runs.from(runs.range.offset);
+  const auto fetch = [&] {
+    // A client that asks for runs has chosen their size to suit its link.
+    const std::uint64_t most = request.run_bytes() != 0 ? largest : pace.size();
     Pending<Chunk> pending = call.pending<Chunk>();
-    tensors.read(call.tenant(), ref, tensor, {offset, std::min(pace.size(), range.end() - offset)},
-                 pending.completion());
+    tensors.read(call.tenant(), ref, tensor, {run.offset, std::min(most, run.size_bytes)},
+                 pending.completion(is_light_chunk));
     return pending;
   };
-  Pending<Chunk> next = fetch(range.offset);
-  for (std::uint64_t offset = range.offset; offset < range.end();) {
-    CO_ASSIGN_OR_RETURN(Chunk chunk, co_await next);
-    head.set_offset(offset);
-    offset += chunk->bytes().size();
+  std::optional<Pending<Chunk>> next;
+  if (run.size_bytes > 0) next = fetch();
+  Pending<std::monostate> verdict = call.pending<std::monostate>();
+  tensors.confirm(tensor, verdict.completion(always_light));
+
+  v1::DownloadResponse head;
+  head.set_instance(call.engine().instance());
+  head.set_offset(run.offset);
+  wire::encode(tensor->info, *head.mutable_info());
+  std::optional<grpc::ByteBuffer> last;
+  if (run.size_bytes == 0) last = wire::serialize(head);
+  while (run.size_bytes > 0) {
+    Pending<Chunk>& reading = *next;
+    CO_ASSIGN_OR_RETURN(Chunk chunk, co_await reading);
+    head.set_offset(run.offset);
+    run = runs.from(run.offset + chunk->bytes().size());
     // The device copies the next chunk while the socket takes this one.
-    if (offset < range.end()) next = fetch(offset);
+    if (run.size_bytes > 0) next = fetch();
     const grpc::ByteBuffer frame = lend(head, std::move(chunk));
+    if (run.size_bytes == 0 && verdict.await_ready()) {
+      last = frame;  // It goes in one write with the status.
+      break;
+    }
     const Time start = Clock::now();
     const bool sent = co_await call.write(frame);
     pace.wrote(Clock::now() - start);
@@ -141,7 +186,9 @@ Task download(Call& call) {
     if (!sent) co_return error(reason::kCallCancelled, "the download's reader went away");
     head.Clear();
   }
-  co_return OkStatus();
+  const StatusOr<std::monostate> written = co_await verdict;
+  CO_RETURN_IF_ERROR(written.status());
+  co_return last ? call.reply_frame(*last) : OkStatus();
 }
 
 }  // namespace

@@ -90,7 +90,8 @@ StatusOr<ValueRef> Allocator::allocate(const TensorType& type, const Placement& 
     Budget& tensors = fleet_.devices[extents[i].device].tensors;
     memory[i].claim = *tensors.reserve(allocated_size(extents[i].bytes.size_bytes));
   }
-  auto value = std::make_shared<Value>(std::move(extents), std::move(memory), Value::State::kPending);
+  auto value =
+      std::make_shared<Value>(std::move(extents), std::move(memory), Value::State::kPending);
   RETURN_IF_ERROR(supply(*value));
   if (!value->has_memory()) owed_.push_back(value);
   return value;

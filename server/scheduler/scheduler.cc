@@ -23,6 +23,7 @@ StatusOr<std::unique_ptr<Scheduler>> Scheduler::open(const Devices& devices,
                                                      const SchedulerOptions& options) {
   ASSIGN_OR_RETURN(Links links, Links::probe(devices, options.peer_access, options.relay_bytes));
   auto scheduler = std::make_unique<Scheduler>(std::move(links));
+  scheduler->jobs_.keep_plans(options.plan_steps);
   for (const auto& device : devices) {
     ASSIGN_OR_RETURN(StagingPool uploads, pinned_pool(*device, options.transfer_bytes));
     ASSIGN_OR_RETURN(StagingPool downloads, pinned_pool(*device, options.transfer_bytes));
@@ -30,6 +31,7 @@ StatusOr<std::unique_ptr<Scheduler>> Scheduler::open(const Devices& devices,
     scheduler->fleet_.devices.emplace_back(*device, scheduler->transfers_.size(),
                                            std::move(inlined));
     scheduler->transfers_.emplace_back(*device, std::move(uploads), std::move(downloads));
+    scheduler->direct_.add_device(*device, options.piece_bytes);
   }
   return scheduler;
 }
@@ -42,6 +44,9 @@ void Scheduler::submit(JobRequest request) {
   Status refusal = closed_;
   refusal.Update(check_device(request.device));
   if (!refusal.ok()) return request.done(refusal);
+  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+    if (Value* value = request.resident(i)) value->want();
+  }
   jobs_.submit(std::move(request));
 }
 
@@ -94,8 +99,12 @@ void Scheduler::fence(const Value& value, Transfers::Fence done) {
 
 void Scheduler::read(const Tenant& tenant, const ValueRef& value, ByteRange range,
                      Completion<Chunk> done) {
-  transfers_at(*value, range.offset)
-      .read(tenant, value, on_one_device(*value, range), std::move(done));
+  early_reads_.push_back({tenant, value, on_one_device(*value, range), std::move(done)});
+}
+
+void Scheduler::copy(DirectTransfer transfer) {
+  if (!transfer.upload) transfer.value->want();
+  direct_.add(std::move(transfer));
 }
 
 void Scheduler::lose_device(const Status& cause) {
@@ -105,19 +114,45 @@ void Scheduler::lose_device(const Status& cause) {
 }
 
 StatusOr<Pace> Scheduler::advance_all(Time now) {
+  // Copies go first, since they bring jobs their bytes and give memory back.
+  retry_early_reads();
   for (Transfers& transfers : transfers_) RETURN_IF_ERROR(transfers.advance());
-  ASSIGN_OR_RETURN(const Pace pace, jobs_.advance(now));
-  if (!early_chunks_.empty()) {
+  RETURN_IF_ERROR(direct_.retire());
+  RETURN_IF_ERROR(direct_.queue());
+  direct_.answer();
+  ASSIGN_OR_RETURN(Pace pace, jobs_.advance(now));
+
+  // Jobs in turn may have given an upload its memory, finished rows or failed.
+  if (!early_chunks_.empty() || !early_reads_.empty()) {
     retry_early_chunks();
+    retry_early_reads();
     for (Transfers& transfers : transfers_) RETURN_IF_ERROR(transfers.grant());
   }
-  const bool copying = std::ranges::any_of(transfers_, &Transfers::queued_copies);
-  return std::max(pace, copying ? Pace::kCopying : Pace::kIdle);
+  RETURN_IF_ERROR(direct_.queue());
+  const bool let_go = direct_.answer();  // A waiting job may want the memory.
+  if (let_go || direct_.has_queued_pieces()) return Pace::kWorking;
+  for (const Transfers& transfers : transfers_) pace = std::max(pace, transfers.pace());
+  return pace;
 }
 
 void Scheduler::retry_early_chunks() {
   for (EarlyChunk& chunk : std::exchange(early_chunks_, {})) {
     stage(chunk.tenant, chunk.value, chunk.range, std::move(chunk.done));
+  }
+}
+
+void Scheduler::retry_early_reads() {
+  for (auto read = early_reads_.begin(); read != early_reads_.end();) {
+    auto& [tenant, value, range, done] = *read;
+    if (!value->failure().ok()) {
+      done(value->failure());
+    } else if (value->present(range)) {
+      transfers_at(*value, range.offset).read(tenant, value, range, std::move(done));
+    } else {
+      ++read;
+      continue;
+    }
+    read = early_reads_.erase(read);
   }
 }
 
@@ -128,9 +163,16 @@ Pace Scheduler::advance(Time now) {
     lose_device(pace.status());
   }
   retry_early_chunks();
+  for (const EarlyChunk& read : std::exchange(early_reads_, {})) read.done(closed_);
   for (Transfers& transfers : transfers_) transfers.abort(closed_);
+  direct_.abort(closed_);
   jobs_.abort(now, fault_.ok() ? closed_ : fault_, closed_);
   return Pace::kIdle;
+}
+
+bool Scheduler::copying() const {
+  return closed_.ok() && (direct_.has_queued_pieces() ||
+                          std::ranges::any_of(transfers_, &Transfers::queued_copies));
 }
 
 void Scheduler::report(ServerStatus& status) const {
@@ -142,7 +184,7 @@ void Scheduler::report(ServerStatus& status) const {
     device.memory_used_bytes = state.memory.used_bytes();
     device.replica_bytes = state.replicas.used_bytes();
     device.pinned_used_bytes = state.inlined.used_bytes() + transfers.pinned_used_bytes();
-    device.queued_copies = transfers.queued_copies();
+    device.queued_copies = transfers.queued_copies() + direct_.queued_pieces(state.index);
     device.finished_jobs = state.finished_jobs;
   }
   jobs_.report(status.devices);

@@ -1,19 +1,23 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <memory>
 
+#include "server/scheduler/direct_transfers.h"
 #include "server/scheduler/job_queue.h"
 #include "server/scheduler/transfers.h"
 
 namespace telemat {
 
-/// The sizes are of pinned memory, for each device.
+/// The first three sizes are of pinned memory, for each device.
 struct SchedulerOptions {
   std::size_t transfer_bytes = std::size_t{64} << 20;  ///< For each direction.
   std::size_t job_bytes = std::size_t{40} << 20;       ///< For inline operands and results.
   std::size_t relay_bytes = std::size_t{16} << 20;     ///< If some link goes through the host.
   bool peer_access = true;
+  std::size_t plan_steps = 4096;                   ///< For the plans that are kept for reuse.
+  std::size_t piece_bytes = std::size_t{4} << 20;  ///< The most in a piece of a direct transfer.
 };
 
 /// Owns every byte on the devices and decides what runs where and when. It is a state machine
@@ -50,12 +54,26 @@ class Scheduler {
   void write(const ValueRef& value, std::uint64_t offset, Chunk chunk);
   /// Completes when the writes to `value` that are queued so far have landed.
   void fence(const Value& value, Transfers::Fence done);
-  /// Copies a present `range` into pinned memory, or as much of its start as is on one device.
+  /// Copies `range` into pinned memory, or as much of its start as is on one device, once that is
+  /// present. It fails if the value does first.
   void read(const Tenant& tenant, const ValueRef& value, ByteRange range, Completion<Chunk> done);
 
-  Pace advance(Time now);
+  /// Copies to or from a client's memory. An upload claims its bytes piece by piece, and a download
+  /// takes them as they become present. Either fails if the value does.
+  void copy(DirectTransfer transfer);
+  /// Ends one of a client's copies, or all of them, once their queued pieces have finished.
+  void cancel_copies(std::uint64_t client, std::optional<std::uint64_t> tag, const Status& status) {
+    direct_.cancel(client, tag, status);
+  }
+  /// Whether such a copy to `value` is unanswered.
+  bool will_write(const Value& value) const { return direct_.will_write(value); }
 
-  /// Answers all waiting and running work with `status`, now and in every later `advance`.
+  Pace advance(Time now);
+  /// Whether transfers have copies queued. Those last so briefly that a long nap idles the bus.
+  bool copying() const;
+
+  /// Answers all waiting and running work with `status`, now and in every later `advance`. That
+  /// first waits for any device that is using a client's memory.
   void close(const Status& status) { closed_.Update(status); }
 
   /// Not OK once a device is lost. That closes the scheduler too.
@@ -65,7 +83,7 @@ class Scheduler {
   void report(ServerStatus& status) const;
 
  private:
-  /// A chunk of an upload that has no memory yet.
+  /// A chunk of an upload that has no memory yet, or of a download that is not present yet.
   struct EarlyChunk {
     Tenant tenant;
     ValueRef value;
@@ -78,6 +96,7 @@ class Scheduler {
   }
   StatusOr<Pace> advance_all(Time now);
   void retry_early_chunks();
+  void retry_early_reads();
   void lose_device(const Status& cause);
 
   Fleet fleet_;
@@ -85,6 +104,8 @@ class Scheduler {
   Allocator allocator_{fleet_, replicas_};
   std::deque<Transfers> transfers_;  ///< By device.
   std::vector<EarlyChunk> early_chunks_;
+  std::list<EarlyChunk> early_reads_;
+  DirectTransfers direct_;
   JobQueue jobs_{fleet_, replicas_, allocator_};
   Status closed_;
   Status fault_;

@@ -87,6 +87,14 @@ Status Transfers::grant() {
   return OkStatus();
 }
 
+Pace Transfers::pace() const {
+  const auto awaited = [](const Write& write) {
+    return !write.fences.empty() || write.value->wanted();
+  };
+  if (!reads_.empty() || std::ranges::any_of(writes_, awaited)) return Pace::kWorking;
+  return writes_.empty() ? Pace::kIdle : Pace::kCopying;
+}
+
 void Transfers::abort(const Status& status) {
   for (const Request& request : std::exchange(requests_, {})) request.done(status);
   for (Write& write : writes_) {

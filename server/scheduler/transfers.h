@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/request.h"
+#include "server/scheduler/fleet.h"
 #include "server/scheduler/staging.h"
 #include "server/scheduler/value.h"
 
@@ -14,8 +15,7 @@ namespace telemat {
 inline constexpr std::size_t kLargestChunkBytes = std::size_t{2} << 20;
 
 /// The chunks that move between one device and its pinned memory. Each lies in one extent.
-/// Completions run inside
-/// `advance` or `abort`, and must not call back in.
+/// Completions run inside `advance` or `abort`, and must not call back in.
 class Transfers {
  public:
   using Chunk = std::unique_ptr<Staging>;
@@ -42,6 +42,9 @@ class Transfers {
 
   /// Answers all that waits. The memory of queued copies is kept until this object goes.
   void abort(const Status& status);
+
+  /// Pace::kWorking if a reader, a fence or a job waits for a queued copy.
+  Pace pace() const;
 
   std::size_t queued_copies() const { return writes_.size() + reads_.size(); }
   std::size_t pinned_used_bytes() const { return uploads_.used_bytes() + downloads_.used_bytes(); }

@@ -37,7 +37,11 @@ std::shared_ptr<Allocation> Value::replica_on(std::size_t device) const {
   return found == replicas_.end() ? nullptr : found->second.memory;
 }
 
-bool Value::present(ByteRange range) const { return whole() || landed_.gaps(range, 1).empty(); }
+std::uint64_t Value::present_bytes(ByteRange range) const {
+  if (whole()) return range.size_bytes;
+  const std::vector<ByteRange> gaps = landed_.gaps(range, 1);
+  return gaps.empty() ? range.size_bytes : gaps[0].offset - range.offset;
+}
 
 std::vector<ByteRange> Value::claim(ByteRange range) {
   std::vector<ByteRange> fresh = claimed_.gaps(range);
@@ -58,6 +62,7 @@ void Value::fail(const Status& status) {
 }
 
 void Value::when_settled(std::function<void(const Status&)> waiter) {
+  want();
   waiters_.push_back(std::move(waiter));
   if (whole() || !failure_.ok()) notify();
 }

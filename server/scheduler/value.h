@@ -49,7 +49,9 @@ class Value {
   /// The error of the bytes that will never be present, if any.
   const Status& failure() const { return failure_; }
   bool whole() const { return landed_.size_bytes() == size_bytes(); }
-  bool present(ByteRange range) const;
+  bool present(ByteRange range) const { return present_bytes(range) == range.size_bytes; }
+  /// How much of the start of `range` is present.
+  std::uint64_t present_bytes(ByteRange range) const;
 
   /// The bytes that have been given to a copy, whether or not it has finished.
   const RangeSet& claimed() const { return claimed_; }
@@ -63,6 +65,10 @@ class Value {
   /// Calls `waiter` once the value is whole or has failed, which may be at once.
   void when_settled(std::function<void(const Status&)> waiter);
 
+  /// Whether a job or a reader has had to wait for its bytes, so that their landing is urgent.
+  bool wanted() const { return wanted_; }
+  void want() { wanted_ = true; }
+
  private:
   void notify();
 
@@ -72,6 +78,7 @@ class Value {
   RangeSet landed_;
   RangeSet claimed_;
   Status failure_;
+  bool wanted_ = false;
   std::vector<std::function<void(const Status&)>> waiters_;
 };
 
