@@ -12,6 +12,7 @@
 #include "server/device/cuda/cuda_backend.h"
 #include "server/engine/engine.h"
 #include "server/http/http_server.h"
+#include "server/local/local_server.h"
 #include "server/rpc/rpc_server.h"
 #include "server/setup/flags.h"
 #include "server/setup/logging.h"
@@ -84,6 +85,20 @@ void log_devices(const ServerStatus& status) {
   }
 }
 
+/// Null if there is no socket. Only one that was asked for by its folder is worth stopping for,
+/// since clients do without.
+StatusOr<std::unique_ptr<local::LocalServer>> start_local_server(Engine& engine) {
+  if (!engine.local_directory()) return nullptr;
+  auto server = local::LocalServer::start(engine);
+  if (server.ok()) {
+    spdlog::info("serving shared memory on {}", (*server)->address());
+  } else if (engine.local_directory()->empty()) {
+    spdlog::warn("no shared memory: {}", std::string(server.status().message()));
+    return nullptr;
+  }
+  return server;
+}
+
 /// Only a new process can use a GPU after a fault, and nothing of the old one can be trusted to
 /// shut down.
 [[noreturn]] void restart(char** argv) {
@@ -113,12 +128,14 @@ Status serve(const Flags& flags, char** argv) {
                           spdlog::error("{}", std::string(fault.message()));
                           kill(getpid(), SIGTERM);
                         },
-                        flags.peer_access};
+                        flags.peer_access,
+                        flags.local_directory};
   ASSIGN_OR_RETURN(Devices devices, open_devices(flags, options.note));
   ASSIGN_OR_RETURN(const auto engine, Engine::open(std::move(devices), std::move(options)));
   spdlog::info("telemat {}, instance {}", version(), engine->instance());
   log_devices(engine->status());
 
+  ASSIGN_OR_RETURN(auto local, start_local_server(*engine));
   ASSIGN_OR_RETURN(const auto rpc, rpc::RpcServer::start(*engine, addresses, flags.rpc_threads));
   for (std::size_t i = 0; i < addresses.size(); ++i) {
     spdlog::info("serving gRPC on {}", Address{flags.listen[i].host, rpc->ports()[i]}.to_string());
@@ -136,12 +153,16 @@ Status serve(const Flags& flags, char** argv) {
   if (!engine->healthy()) {
     const Time soonest = Clock::now() + 500ms;  // A fault that recurs must not make a tight loop.
     rpc->drain(soonest);
+    if (local) local->drain(soonest);
     std::this_thread::sleep_until(soonest);
     restart(argv);
   }
   spdlog::info("stopping: finishing the open calls");
   engine->stop_accepting();
-  rpc->drain(Clock::now() + flags.drain_timeout);
+  const Time deadline = Clock::now() + flags.drain_timeout;
+  rpc->drain(deadline);
+  if (local) local->drain(deadline);
+  local.reset();
   return OkStatus();
 }
 

@@ -27,6 +27,14 @@ Status open_lease(Call& call, const v1::OpenLeaseRequest& request,
   ASSIGN_OR_RETURN(*response.mutable_lease(),
                    call.engine().tensors().open_lease(call.tenant(), ttl));
   *response.mutable_ttl() = TimeUtil::MillisecondsToDuration(ttl.count());
+  if (const auto& directory = call.engine().local_directory()) {
+    ASSIGN_OR_RETURN(const LocalTicket ticket,
+                     call.engine().local_tickets().of_lease(call.tenant(), response.lease()));
+    v1::LocalAccess& local = *response.mutable_local();
+    local.set_directory(*directory);
+    local.set_ticket(ticket.number);
+    local.set_proof(ticket.proof);
+  }
   return OkStatus();
 }
 

@@ -84,6 +84,14 @@ DeviceChoice parse_devices(const std::string& text) {
   return choice;
 }
 
+/// Clients are told the folder, so it must not depend on where the server was started.
+std::optional<std::string> parse_local_directory(const std::string& text) {
+  if (text == "off") return std::nullopt;
+  if (text == "auto") return "";
+  if (text.empty()) refuse(text, "auto, off or a folder");
+  return std::filesystem::absolute(text).string();
+}
+
 std::optional<std::filesystem::path> default_kernel_cache() {
   for (const auto& [variable, below] :
        {std::pair{"XDG_CACHE_HOME", "telemat/kernels"}, {"HOME", ".cache/telemat/kernels"}}) {
@@ -186,6 +194,9 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
              [&](const auto& text) {
                flags.http = text == "off" ? std::nullopt : std::optional(parse_address(text));
              });
+  parser.add("local-socket", "auto|off|DIR", "Where clients on this host find shared memory",
+             "auto",
+             [&](const auto& text) { flags.local_directory = parse_local_directory(text); });
   parser.add("devices", "SPEC", "auto, cuda, cuda:0,2, cpu or cpu:4", "auto",
              [&](const auto& text) { flags.devices = parse_devices(text); });
   parser.add("device-memory", "SIZE", "The memory to use on each device", "",

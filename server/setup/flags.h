@@ -23,6 +23,7 @@ struct DeviceChoice {
 struct Flags {
   std::vector<Address> listen;
   std::optional<Address> http;
+  std::optional<std::string> local_directory = "";  ///< As in EngineOptions.
   DeviceChoice devices;
   std::optional<std::size_t> device_memory;
   bool peer_access = true;

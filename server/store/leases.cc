@@ -44,11 +44,29 @@ Status Leases::close(const Tenant& tenant, const std::string& lease, Time now) {
   return OkStatus();
 }
 
+StatusOr<LocalTicket> Leases::ticket(const Tenant& tenant, const std::string& lease, Time now) {
+  ASSIGN_OR_RETURN(Lease* const found, use(tenant, lease, now));
+  if (!found->ticket) {
+    found->ticket = LocalTicket{tenant, random_id(), random_id()};
+    lease_of_ticket_.emplace(found->ticket->number, lease);
+  }
+  return *found->ticket;
+}
+
+StatusOr<LocalTicket> Leases::redeem(const std::string& number, Time now) {
+  const auto found = lease_of_ticket_.find(number);
+  if (found == lease_of_ticket_.end()) {
+    return error(reason::kLeaseGone, "no lease has this ticket; open a lease and send its ticket");
+  }
+  return ticket(leases_.at(found->second).tenant, found->second, now);
+}
+
 Leases::Table::iterator Leases::drop(Table::iterator lease) {
   for (const auto& [id, slot] : lease->second.slots) {
     if (slot->awaited()) settle(*slot, lease_gone());
   }
   ids_ -= lease->second.slots.size();
+  if (const auto& ticket = lease->second.ticket) lease_of_ticket_.erase(ticket->number);
   return leases_.erase(lease);
 }
 

@@ -34,6 +34,13 @@ struct Slot {
 
 using SlotRef = std::shared_ptr<Slot>;
 
+/// A lease's two secrets for the local socket: the client shows one, and the server the other.
+struct LocalTicket {
+  Tenant tenant;
+  std::string number;
+  std::string proof;
+};
+
 /// The leases and their ids. Every lookup of a lease renews it.
 class Leases {
  public:
@@ -48,6 +55,10 @@ class Leases {
   StatusOr<std::string> open(const Tenant& tenant, Duration ttl, Time now);
   Status renew(const Tenant& tenant, const std::string& lease, Time now);
   Status close(const Tenant& tenant, const std::string& lease, Time now);
+
+  /// The lease's ticket, which is made when it is first asked for.
+  StatusOr<LocalTicket> ticket(const Tenant& tenant, const std::string& lease, Time now);
+  StatusOr<LocalTicket> redeem(const std::string& number, Time now);
 
   /// Null if the id is not in use.
   StatusOr<SlotRef> find(const Tenant& tenant, const LeasedId& id, Time now);
@@ -80,6 +91,7 @@ class Leases {
     Duration ttl;
     Time deadline;
     std::unordered_map<std::uint64_t, SlotRef> slots{};
+    std::optional<LocalTicket> ticket{};
   };
   using Table = std::unordered_map<std::string, Lease>;
 
@@ -89,6 +101,7 @@ class Leases {
 
   Limits limits_;
   Table leases_;
+  std::unordered_map<std::string, std::string> lease_of_ticket_;
   std::size_t ids_ = 0;
   std::deque<std::pair<LeasedId, std::weak_ptr<Slot>>> awaited_;  ///< By deadline.
   std::deque<std::function<void()>> runnable_;

@@ -22,6 +22,7 @@ MAY_INCLUDE = {
     "server/scheduler/": ["server/plan/", "server/device/"],
     "server/engine/": ["server/store/", "server/plan/", "server/scheduler/", "server/device/"],
     "server/rpc/": [*ENGINE, "wire/"],
+    "server/local/": [*ENGINE, "server/device/", "wire/"],
     "server/http/": ENGINE,
     "server/setup/": ENGINE,
     "client/include/": [],
@@ -30,7 +31,8 @@ MAY_INCLUDE = {
     "client/examples/": ["client/include/", "client/cli/"],
 }
 CONFINED = {
-    r"grpc|google/protobuf|telemat/v1/": ["wire/", "server/rpc/", "client/src/"],
+    r"grpc": ["wire/", "server/rpc/", "client/src/"],
+    r"google/protobuf|telemat/v1/": ["wire/", "server/rpc/", "server/local/", "client/src/"],
     r"cuda|cublas|nvrtc": ["kernels/cuda/", "server/device/cuda/"],
     r"httplib": ["server/http/"],
 }
@@ -75,6 +77,7 @@ def test_every_include_points_down():
         ("server/store/x.cc", "server/scheduler/value.h"),
         ("server/engine/x.cc", "grpcpp/server.h"),
         ("server/scheduler/x.cc", "server/device/cuda/gpu.h"),
+        ("server/local/x.cc", "grpcpp/server.h"),
         ("server/plan/x.cc", "cuda_runtime_api.h"),
         ("client/include/telemat/x.h", "absl/status/status.h"),
         ("core/x.cc", "telemat/client.h"),
