@@ -10,7 +10,8 @@ namespace {
 /// The whole block that starts at `address`, which is gone from now on.
 Range release(Machine& machine, const void* address, bool pooled) {
   const std::optional<Range> range = machine.memory.find(address);
-  if (!range || range->offset != 0 || (range->block->pool != nullptr) != pooled) {
+  if (!range || range->offset != 0 || (range->block->pool != nullptr) != pooled ||
+      range->block->registered != nullptr) {
     throw Refusal{cudaErrorInvalidValue, "a free of what was not allocated that way"};
   }
   machine.memory.remove(address);
@@ -128,6 +129,28 @@ cudaError_t cudaFreeHost(void* address) {
   return call([&](Machine& machine) {
     const Moment now{{}, machine.timeline.host_past()};
     machine.touch(release(machine, address, false), true, now, "a free");
+  });
+}
+
+cudaError_t cudaHostRegister(void* address, std::size_t size, unsigned flags) {
+  return call([&](Machine& machine) {
+    require(address != nullptr && size != 0, cudaErrorInvalidValue);
+    require(!machine.memory.overlaps(address, size), cudaErrorHostMemoryAlreadyRegistered);
+    machine.memory.add({.size = size,
+                        .gpu = this_thread().gpu,
+                        .portable = (flags & cudaHostRegisterPortable) != 0,
+                        .registered = static_cast<std::byte*>(address)});
+  });
+}
+
+cudaError_t cudaHostUnregister(void* address) {
+  return call([&](Machine& machine) {
+    const std::optional<Range> range = machine.memory.find(address);
+    require(range && range->block->registered == address, cudaErrorHostMemoryNotRegistered);
+    machine.touch(*range, true, {{}, machine.timeline.host_past()}, "an unregistration");
+    machine.memory.remove(address);
+    // Work that is still queued must not touch what the caller may now unmap.
+    range->block->registered = nullptr;
   });
 }
 

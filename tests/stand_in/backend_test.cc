@@ -125,6 +125,37 @@ TEST(Backend, CopiesAndTimesOnTheLastGpuFromNewThreads) {
   EXPECT_EQ(node.cuda.tally().errors, Errors{});
 }
 
+TEST(Backend, PinsMemoryOnOneGpuForTheCopiesOfAnother) {
+  const Node node;
+  std::vector<std::byte> memory(2 * kBufferBytes);
+  std::fill_n(memory.begin(), kBufferBytes, std::byte{7});
+  Buffer pinned = on_new_thread([&] { return must(node.devices[1]->pin(memory)); });
+  Device& device = *node.devices[3];
+  const Buffer data = must(device.allocate(kBufferBytes));
+  must(device.copy(Stream::kUpload, data.get(), memory.data(), kBufferBytes));
+  must(device.copy(Stream::kUpload, &memory[kBufferBytes], data.get(), kBufferBytes));
+  await(*must(device.record(Stream::kUpload)));
+  on_new_thread([&] { pinned.reset(); });
+  EXPECT_EQ(memory, std::vector(2 * kBufferBytes, std::byte{7}));
+  EXPECT_EQ(node.cuda.tally().errors, Errors{});
+}
+
+TEST(Backend, PinsMemoryOnlyOnceAndNotForLongerThanAsked) {
+  Node node({0});
+  Device& device = *node.devices[0];
+  std::vector<std::byte> memory(kBufferBytes);
+  const Buffer data = must(device.allocate(kBufferBytes));
+  Buffer pinned = must(device.pin(std::span(memory).subspan(64)));
+  EXPECT_FALSE(device.pin(memory).ok());
+  EXPECT_EQ(cudaPeekAtLastError(), cudaSuccess);
+  must(device.copy(Stream::kUpload, data.get(), pinned.get(), 64));
+  pinned.reset();
+  EXPECT_EQ(node.cuda.take_violations(),
+            std::vector<std::string>{
+                "an unregistration that is not ordered after an earlier use of its memory"});
+  node.drain();
+}
+
 TEST(Backend, LaunchesOnTheLastGpuFromNewThreads) {
   const Node node;
   Device& device = *node.devices[3];
@@ -138,6 +169,20 @@ TEST(Backend, LaunchesOnTheLastGpuFromNewThreads) {
   }
   EXPECT_EQ(node.cuda.tally().launches, (Launches{{"map_dense", 3}, {"cublasLtMatmul", 3}}));
   EXPECT_EQ(node.cuda.tally().errors, Errors{});
+}
+
+TEST(Backend, LaunchesSideBySideOnPiecesOfPinnedMemory) {
+  const Node node;
+  const Buffer pinned = must(node.devices[0]->allocate_pinned(4 * kBufferBytes));
+  const auto launchable = prepared(*node.devices[2], map_launch());
+  std::byte* piece = pinned.get();
+  for (const Stream stream : {Stream::kUrgent, Stream::kCompute0}) {
+    const std::array<const std::byte*, 1> inputs{piece};
+    must(launchable->run(stream, {inputs, piece + kBufferBytes}));
+    piece += 2 * kBufferBytes;
+  }
+  node.drain();
+  EXPECT_EQ(node.cuda.tally().launches, (Launches{{"map_dense", 2}, {"map_dense", 2}}));
 }
 
 TEST(Backend, SharesNoWorkspaceBetweenStreamsOrLogicalDevices) {

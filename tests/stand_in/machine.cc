@@ -73,8 +73,9 @@ void Machine::launch(const std::string& name, const Operands& operands, cudaStre
   tally.launches.emplace_back(name, on.gpu);
   const Moment moment = timeline.push(on.queue);
   const auto use = [&](const void* address, bool writes) {
-    const std::optional<Range> range = memory.find(address);
+    std::optional<Range> range = memory.find(address);
     if (range && range->block->reachable_from(on.gpu)) {
+      if (range->block->pool == nullptr) range->size = 1;
       touch(*range, writes, moment, "a launch");
     } else {
       violations.push_back("a launch on memory that its GPU cannot reach");

@@ -88,7 +88,8 @@ struct ThreadState {
 
 ThreadState& this_thread();
 
-/// What a kernel is given. It is taken to touch each block from the address to the end.
+/// What a kernel is given. It is taken to touch device memory from the address to the end of the
+/// block. Of pinned memory, which is lent out in pieces, only the first byte counts.
 struct Operands {
   std::vector<const void*> read;
   std::vector<const void*> written;

@@ -6,6 +6,7 @@
 namespace telemat::stand_in {
 
 std::byte* Block::data() {
+  if (registered != nullptr) return registered;
   contents.resize(size, std::byte{0xA5});
   return contents.data();
 }
@@ -42,6 +43,12 @@ std::optional<Range> Memory::find(const void* address) const {
   const std::size_t offset = number - start;
   if (offset >= block->size) return std::nullopt;
   return Range{block, offset, block->size - offset};
+}
+
+bool Memory::overlaps(const void* address, std::size_t size) const {
+  const auto number = reinterpret_cast<std::uintptr_t>(address);
+  const auto next = blocks_.lower_bound(number);
+  return find(address) || (next != blocks_.end() && next->first - number < size);
 }
 
 std::size_t Memory::bytes_on(int gpu) const {

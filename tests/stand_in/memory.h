@@ -31,6 +31,7 @@ struct Block {
   int gpu = 0;
   std::shared_ptr<CUmemPoolHandle_st> pool{};  ///< Null for pinned memory.
   bool portable = false;
+  std::byte* registered = nullptr;  ///< The bytes, if they are the caller's own.
   std::vector<std::byte> contents{};
   std::vector<Use> uses{};
 
@@ -57,6 +58,7 @@ class Memory {
   void remove(const void* address);
   /// From `address` to the end of its block.
   std::optional<Range> find(const void* address) const;
+  bool overlaps(const void* address, std::size_t size) const;
 
   std::size_t size() const { return blocks_.size(); }
   std::size_t bytes_on(int gpu) const;
