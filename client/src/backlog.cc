@@ -59,7 +59,7 @@ Frontier frontier_of(const Subgraph& graph, const VertexRef& root, bool skip_roo
 
 /// The bytes on the server that no handle names and that `graph` would let go of once `sent` is.
 std::size_t pinned_bytes(const Subgraph& graph, const Batch& sent) {
-  const std::vector<Fate> fates = decide_fates(graph, sent);
+  const PerValue<Fate> fates = decide_fates(graph, sent);
   std::size_t bytes = 0;
   for (std::size_t at = 0; at < graph.size(); ++at) {
     const Vertex& vertex = *graph[at];

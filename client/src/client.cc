@@ -1,7 +1,9 @@
 #include "telemat/client.h"
 
+#include <limits>
 #include <nlohmann/json.hpp>
 
+#include "client/src/errand.h"
 #include "client/src/raise.h"
 #include "client/src/session.h"
 #include "core/shape.h"
@@ -45,6 +47,18 @@ Target put_target(const std::string& name, detail::VertexRef vertex, const PutOp
   return {std::move(vertex), NameWrite{checked_utf8(name), options.if_generation}, options.shard};
 }
 
+/// Also makes the arrays that they fill.
+detail::Targets fetch_targets(std::span<const Tensor> tensors, const detail::Session& session,
+                              std::vector<Array>& arrays) {
+  detail::Targets targets;
+  arrays.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    targets.push_back({Access::vertex(tensor, session),
+                       detail::Fetch{arrays.emplace_back(tensor.type()).bytes()}});
+  }
+  return targets;
+}
+
 TensorInfo describe(const detail::Connection& connection, const NamedId& id) {
   v1::GetTensorRequest request;
   wire::encode(TensorRef{id}, *request.mutable_tensor());
@@ -62,6 +76,20 @@ Client Client::on_device(std::uint32_t device) const {
   Client placed = *this;
   placed.device_ = device;
   return placed;
+}
+
+Client Client::batchable() const {
+  Client merging = *this;
+  merging.batchable_ = true;
+  return merging;
+}
+
+detail::HostBlock Client::allocate_bytes(std::size_t count, std::size_t element_bytes) const {
+  if (count > std::numeric_limits<std::ptrdiff_t>::max() / element_bytes) {
+    raise_if_error(error(reason::kBadValue, "allocate: ", count, " elements of ", element_bytes,
+                         " bytes are more than any memory holds"));
+  }
+  return value_or_raise(session_->allocate(count * element_bytes));
 }
 
 Tensor Client::upload_bytes(std::span<const std::byte> bytes, const TensorType& type,
@@ -89,8 +117,7 @@ Tensor Client::named(const std::string& name, std::optional<std::uint64_t> gener
 TensorInfo Client::put(const std::string& name, const Tensor& tensor,
                        const PutOptions& options) const {
   const Target target = put_target(name, Access::vertex(tensor, *session_), options);
-  session_->await_name_readers();
-  detail::Written written = value_or_raise(session_->run({&target, 1}, device_, {}));
+  detail::Written written = value_or_raise(session_->run({&target, 1}, {device_, batchable_}, {}));
   return {name, written.generation, tensor.type(), std::move(written.shards)};
 }
 
@@ -117,25 +144,27 @@ void Client::remove(const std::string& name, std::optional<std::uint64_t> if_gen
   v1::DeleteTensorRequest request;
   wire::encode(TensorRef{NamedId{checked_utf8(name), if_generation}}, *request.mutable_tensor());
   v1::DeleteTensorResponse response;
-  session_->await_name_readers();
+  session_->pipeline().await_name_readers();
   raise_if_error(session_->connection().call("TensorService/DeleteTensor", request, response));
 }
 
 std::vector<Array> Client::get(std::span<const Tensor> tensors) const {
   std::vector<Array> arrays;
-  std::vector<Target> targets;
-  for (const Tensor& tensor : tensors) {
-    targets.push_back({Access::vertex(tensor, *session_),
-                       detail::Fetch{arrays.emplace_back(tensor.type()).bytes()}});
-  }
-  raise_if_error(session_->run(targets, device_, {}).status());
+  const detail::Targets targets = fetch_targets(tensors, *session_, arrays);
+  raise_if_error(session_->run(targets, {device_, batchable_}, {}).status());
   return arrays;
+}
+
+Future<std::vector<Array>> Client::get_async(std::span<const Tensor> tensors) const {
+  return Future<std::vector<Array>>([&](std::vector<Array>& arrays) {
+    return start_errand(session_, fetch_targets(tensors, *session_, arrays), {device_, batchable_});
+  });
 }
 
 void Client::eval(std::span<const Tensor> tensors) const {
   std::vector<detail::VertexRef> vertices;
   for (const Tensor& tensor : tensors) vertices.push_back(Access::vertex(tensor, *session_));
-  raise_if_error(session_->eval(vertices, device_));
+  raise_if_error(session_->eval(vertices, {device_, batchable_}));
 }
 
 void Client::wait(std::span<const Tensor> tensors) const {
@@ -143,7 +172,7 @@ void Client::wait(std::span<const Tensor> tensors) const {
   for (const Tensor& tensor : tensors) {
     targets.push_back({Access::vertex(tensor, *session_), detail::Keep{}});
   }
-  raise_if_error(session_->run(targets, device_, {}).status());
+  raise_if_error(session_->run(targets, {device_, batchable_}, {}).status());
 }
 
 Explanation Client::explain(std::span<const Tensor> tensors) const {
@@ -152,13 +181,13 @@ Explanation Client::explain(std::span<const Tensor> tensors) const {
   for (const Tensor& tensor : tensors) {
     targets.push_back({Access::vertex(tensor, *session_), detail::Fetch{}});
   }
-  return value_or_raise(session_->explain(targets, device_));
+  return value_or_raise(session_->explain(targets, {device_, batchable_}));
 }
 
 Explanation Client::explain_put(const std::string& name, const Tensor& tensor,
                                 const PutOptions& options) const {
   const Target target = put_target(name, Access::vertex(tensor, *session_), options);
-  return value_or_raise(session_->explain({&target, 1}, device_));
+  return value_or_raise(session_->explain({&target, 1}, {device_, batchable_}));
 }
 
 ServerStatus Client::status() const {

@@ -7,6 +7,26 @@
 
 namespace telemat::detail {
 
+void RetiredIds::add(const LeasedId& id) {
+  // This keeps a job small. The rest are released when their jobs have been answered.
+  constexpr std::size_t kMostIds = 4096;
+  const std::scoped_lock lock(mutex_);
+  if (ids_.size() < kMostIds) ids_.push_back(id);
+  any_ = true;
+}
+
+std::vector<LeasedId> RetiredIds::take() {
+  if (!any_) return {};
+  const std::scoped_lock lock(mutex_);
+  any_ = false;
+  return std::exchange(ids_, {});
+}
+
+Vertex::~Vertex() {
+  const auto* remote = std::get_if<RemoteRef>(&source);
+  if (remote != nullptr && remote->use_count() > 1) retired->add((*remote)->id);
+}
+
 Recorded::Recorded(Operation what, std::vector<VertexRef> from)
     : operation(std::move(what)), operands(std::move(from)) {
   for (const VertexRef& operand : operands) ++operand->users;
@@ -29,10 +49,7 @@ Recorded::~Recorded() {
 }
 
 Subgraph::Subgraph(std::span<const VertexRef> roots) {
-  constexpr std::size_t kUsualSize = 8;
-  std::vector<std::pair<const VertexRef*, bool>> stack;
-  stack.reserve(roots.size() + kUsualSize);
-  order_.reserve(kUsualSize);
+  PerValue<std::pair<const VertexRef*, bool>> stack;
   const auto push = [&](std::span<const VertexRef> vertices) {
     for (const VertexRef& vertex : std::views::reverse(vertices))
       stack.emplace_back(&vertex, false);
@@ -41,7 +58,7 @@ Subgraph::Subgraph(std::span<const VertexRef> roots) {
   while (!stack.empty()) {
     const auto [vertex, expanded] = stack.back();
     stack.pop_back();
-    if (positions_.contains(vertex->get())) continue;
+    if (contains(*vertex)) continue;
     const Recorded* recorded = (*vertex)->recorded();
     if (recorded != nullptr && !expanded) {
       stack.emplace_back(vertex, true);
@@ -54,8 +71,12 @@ Subgraph::Subgraph(std::span<const VertexRef> roots) {
   }
 }
 
+bool Subgraph::contains(const VertexRef& vertex) const {
+  return vertex->position < order_.size() && order_[vertex->position] == vertex;
+}
+
 void Subgraph::append(VertexRef vertex) {
-  positions_.emplace(vertex.get(), order_.size());
+  vertex->position = order_.size();
   order_.push_back(std::move(vertex));
 }
 

@@ -3,10 +3,11 @@
 
 #include <atomic>
 #include <memory>
-#include <unordered_map>
+#include <mutex>
 #include <variant>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "client/src/lease.h"
 #include "core/inference.h"
 #include "telemat/operand.h"
@@ -14,8 +15,26 @@
 namespace telemat::detail {
 
 class Session;
+struct Ticket;
 struct Vertex;
 using VertexRef = std::shared_ptr<Vertex>;
+
+/// Something for each value of a job, with no allocation if the job is small.
+template <class T>
+using PerValue = absl::InlinedVector<T, 8>;
+
+/// Ids that no later job will use, but unanswered ones do. Their lease must wait for the answers,
+/// but a job that is behind those on the stream can release them now. Thread-safe.
+class RetiredIds {
+ public:
+  void add(const LeasedId& id);
+  std::vector<LeasedId> take();
+
+ private:
+  std::mutex mutex_;
+  std::vector<LeasedId> ids_;
+  std::atomic<bool> any_ = false;
+};
 
 /// An operation whose result the server does not hold. It counts among its operands' `users`.
 struct Recorded {
@@ -37,23 +56,30 @@ struct Backlog {
 };
 
 struct Vertex {
-  /// An InlineTensor with no owner is borrowed. Once the server holds the value, the source
-  /// becomes a RemoteRef, and what it was made from can go.
+  /// An InlineTensor with no owner is borrowed. Once a reply has brought the value, the source may
+  /// become an InlineTensor, and what it was made from can go. Once the server holds it, the source
+  /// becomes a RemoteRef and stays so. Whatever may yet send a job with that id holds the vertex.
   using Source = std::variant<InlineTensor, Scalar, NamedId, RemoteRef, Recorded>;
 
   Vertex(ValueType value_type, Source from)
       : type(std::move(value_type)),
         size_bytes(type.tensor.size_bytes()),
         source(std::move(from)) {}
+  Vertex(const Vertex&) = delete;
+  Vertex& operator=(const Vertex&) = delete;
+  ~Vertex();
 
   /// Null unless it is still to be computed. Needs the session's lock.
   const Recorded* recorded() const { return std::get_if<Recorded>(&source); }
 
   const ValueType type;
   const std::size_t size_bytes;
-  Placement placement;  ///< For borrowed elements. Set before the vertex is shared.
-  Source source;        ///< Guarded by the session's lock.
-  Backlog backlog;      ///< Guarded likewise.
+  Placement placement;                  ///< For borrowed elements. Set before the vertex is shared.
+  Source source;                        ///< Guarded by the session's lock.
+  Backlog backlog;                      ///< Guarded likewise.
+  std::size_t position = 0;             ///< In the latest Subgraph that has it. Guarded likewise.
+  std::shared_ptr<RetiredIds> retired;  ///< Set with a RemoteRef.
+  std::shared_ptr<Ticket> writer;       ///< Set with it too, if the job was sent without waiting.
   std::atomic<bool> has_handle = false;
   std::atomic<std::size_t> users = 0;  ///< How often it is an operand of something recorded.
 };
@@ -82,7 +108,7 @@ struct Access {
 };
 
 /// Some values and all that they are recorded from, each once, with operands before their users.
-/// A topk brings its other result along. Needs the session's lock.
+/// A topk brings its other result along. Needs the session's lock, and only the latest is valid.
 class Subgraph {
  public:
   explicit Subgraph(std::span<const VertexRef> roots);
@@ -91,13 +117,13 @@ class Subgraph {
   const VertexRef& operator[](std::size_t position) const { return order_[position]; }
   auto begin() const { return order_.begin(); }
   auto end() const { return order_.end(); }
-  std::size_t position(const VertexRef& vertex) const { return positions_.at(vertex.get()); }
+  std::size_t position(const VertexRef& vertex) const { return vertex->position; }
 
  private:
+  bool contains(const VertexRef& vertex) const;
   void append(VertexRef vertex);
 
-  std::vector<VertexRef> order_;
-  std::unordered_map<const Vertex*, std::size_t> positions_;
+  PerValue<VertexRef> order_;
 };
 
 }  // namespace telemat::detail

@@ -37,13 +37,13 @@ bool may_keep(const Vertex& vertex, std::size_t most_bytes) {
   return !is_free(operation) && vertex.size_bytes <= most_bytes;
 }
 
-std::vector<Fate> decide_fates(const Subgraph& graph, std::span<const VertexRef> asked) {
+PerValue<Fate> decide_fates(const Subgraph& graph, std::span<const VertexRef> asked) {
   struct Uses {
     std::size_t inside = 0;
     bool shown = false;  ///< By a view that can be read later.
   };
-  std::vector<Uses> uses(graph.size());
-  std::vector<Fate> fates(graph.size());
+  PerValue<Uses> uses(graph.size());
+  PerValue<Fate> fates(graph.size());
   for (const VertexRef& vertex : asked) fates[graph.position(vertex)].kept = true;
   const std::size_t most_bytes = input_bytes(graph);
   for (std::size_t at = graph.size(); at-- > 0;) {

@@ -1,7 +1,7 @@
 // Which of a job's values stay on the server. Everything here needs the session's lock.
 #pragma once
 
-#include <vector>
+#include <span>
 
 #include "client/src/graph.h"
 
@@ -24,6 +24,6 @@ struct Fate {
 
 /// By position in `graph`. The values in `asked` are kept whatever they are, and others if a handle
 /// or another recording could read them later.
-std::vector<Fate> decide_fates(const Subgraph& graph, std::span<const VertexRef> asked);
+PerValue<Fate> decide_fates(const Subgraph& graph, std::span<const VertexRef> asked);
 
 }  // namespace telemat::detail

@@ -15,10 +15,10 @@ VertexRef consume(Operand& operand, const Session& session) {
 }
 
 VertexRef checked_vertex(Operation operation, std::vector<VertexRef> operands) {
-  std::vector<ValueType> types;
+  absl::InlinedVector<ValueType, 3> types;
   types.reserve(operands.size());
   for (const VertexRef& operand : operands) types.push_back(operand->type);
-  ValueType type{value_or_raise(infer(operation, types))};
+  ValueType type{value_or_raise(infer(operation, {types.data(), types.size()}))};
   return std::make_shared<Vertex>(std::move(type),
                                   Recorded(std::move(operation), std::move(operands)));
 }

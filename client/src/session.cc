@@ -4,253 +4,243 @@
 #include <cstring>
 
 #include "client/src/backlog.h"
-#include "client/src/together.h"
-#include "wire/programs.h"
-#include "wire/tensors.h"
+#include "client/src/brief_lock.h"
+#include "client/src/delivery.h"
 
 namespace telemat::detail {
 namespace {
 
-constexpr std::size_t kMostUnanswered = 16;
-constexpr std::size_t kMostUploadsAtOnce = 4;
+Status misfit_reply() { return error(reason::kInternalError, "the reply does not fit the job"); }
 
-template <class Future>
-bool is_ready(const Future& future) {
-  return future.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+bool has_unanswered_writer(const VertexRef& vertex) {
+  return vertex->writer != nullptr && !vertex->writer->done;
 }
 
-/// The error of an unawaited job that wrote one of `remotes`, if one is known to have failed.
-Status earlier_failure(const std::vector<RemoteRef>& remotes, bool wait) {
-  for (const RemoteRef& remote : remotes) {
-    if (remote->outcome.valid() && (wait || is_ready(remote->outcome))) {
-      RETURN_IF_ERROR(remote->outcome.get());
-    }
-  }
-  return OkStatus();
-}
-
-void settle(const Shipment& shipment) {
-  for (const auto& [vertex, remote] : shipment.kept) {
-    vertex->source.emplace<RemoteRef>(remote);
-    vertex->backlog = {};
-  }
-}
-
-/// A bool in a tensor may be any byte, which a C++ bool may not.
-void normalize_bools(const Target& target) {
-  const auto* fetch = std::get_if<Fetch>(&target.want);
-  if (fetch == nullptr || target.vertex->type.tensor.dtype != DType::kBool) return;
-  for (std::byte& each : fetch->out) each = static_cast<std::byte>(each != std::byte{0});
-}
-
-v1::ExecuteRequest request_for(const Program& program, const std::vector<LeasedId>& released) {
-  v1::ExecuteRequest request;
-  wire::encode(program, *request.mutable_program());
-  for (const LeasedId& id : released) wire::encode(id, *request.add_release());
-  return request;
-}
-
-bool reads_a_name(const Program& program) {
-  return std::ranges::any_of(program.inputs, [](const Input& input) {
-    const auto* ref = std::get_if<TensorRef>(&input);
-    return ref != nullptr && std::holds_alternative<NamedId>(ref->id);
-  });
+/// The ids that must not be released before the job has arrived. Those of its uploads may be: that
+/// is how a job whose uploads have been given up ends.
+std::vector<RemoteRef> ids_to_hold(const Shipment& shipment) {
+  std::vector<RemoteRef> ids;
+  for (const VertexRef& vertex : shipment.used) ids.push_back(std::get<RemoteRef>(vertex->source));
+  for (const auto& [vertex, remote] : shipment.kept) ids.push_back(remote);
+  for (const Shipment::Download& download : shipment.downloads) ids.push_back(download.remote);
+  for (const Shipment::Upload& upload : shipment.uploads) std::erase(ids, upload.remote);
+  return ids;
 }
 
 }  // namespace
 
+Status failure_of_writers(const Shipment& shipment) {
+  for (const VertexRef& vertex : shipment.used) {
+    if (vertex->writer != nullptr && vertex->writer->done) RETURN_IF_ERROR(vertex->writer->status);
+  }
+  return OkStatus();
+}
+
+void normalize_bools(std::span<const Target> targets) {
+  for (const Target& target : targets) {
+    const auto* fetch = std::get_if<Fetch>(&target.want);
+    if (fetch == nullptr || target.vertex->type.tensor.dtype != DType::kBool) continue;
+    for (std::byte& each : fetch->out) each = static_cast<std::byte>(each != std::byte{0});
+  }
+}
+
 Session::Session(const std::string& address, ClientOptions options)
-    : options_(std::move(options)), connection_(std::make_shared<Connection>(address, options_)) {}
+    : options_(std::move(options)),
+      connection_(std::make_shared<Connection>(address, options_)),
+      courier_(connection_, options_),
+      pipeline_(*connection_, options_) {}
 
 StatusOr<std::shared_ptr<Lease>> Session::lease(const std::stop_token& stop) {
-  const std::scoped_lock lock(lease_mutex_);
-  if (lease_ == nullptr || lease_->gone()) {
-    ASSIGN_OR_RETURN(lease_, Lease::open(connection_, options_.lease_ttl, stop));
-  }
+  const std::scoped_lock opening(lease_mutex_);
+  if (lease_ != nullptr && !lease_->gone()) return lease_;
+  ASSIGN_OR_RETURN(std::shared_ptr<Lease> other,
+                   Lease::open(connection_, options_.lease_ttl, stop));
+  const std::scoped_lock lock(mutex_);
+  lease_.swap(other);
   return lease_;
 }
 
-Status Session::with_lease(const std::stop_token& stop,
-                           const std::function<Status(const std::shared_ptr<Lease>&)>& attempt) {
-  ASSIGN_OR_RETURN(std::shared_ptr<Lease> held, lease(stop));
-  Status status = attempt(held);
-  if (!has_reason(status, reason::kLeaseGone)) return status;
-  held->renew(stop).IgnoreError();
-  if (!held->gone()) return status;
-  ASSIGN_OR_RETURN(held, lease(stop));
-  return attempt(held);
+void Session::before_uploads(const Lease& lease, Remedies& remedies) {
+  // An upload takes another connection, so it can overtake what the stream releases.
+  pipeline_.return_releases();
+  remedies.releasing_first = lease.defers_releases();
+}
+
+bool Session::remedy(const Status& failure, const std::shared_ptr<Lease>& lease, bool had_uploads,
+                     Remedies& remedies, const std::stop_token& stop) {
+  if (lease == nullptr) return false;
+  if (has_reason(failure, reason::kLeaseGone) && std::exchange(remedies.new_lease, false)) {
+    lease->renew(stop).IgnoreError();
+    return lease->gone();
+  }
+  if (!had_uploads || !has_reason(failure, reason::kOutOfMemory)) return false;
+  if (remedies.releasing_first && !lease->defers_releases()) return true;
+  // Unawaited jobs may be all that holds earlier uploads. This wait cannot be cancelled.
+  return !stop.stop_possible() && std::exchange(remedies.waiting_for_jobs, false) &&
+         pipeline_.await_unattended();
 }
 
 StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std::byte> bytes,
                                     const Placement& placement) {
   if (bytes.size() <= kLargestInlineOperand && !placement.chosen()) {
-    const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
-    return std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, *copy, copy});
+    auto copy = std::make_shared_for_overwrite<std::byte[]>(bytes.size());
+    const std::span<std::byte> held{copy.get(), bytes.size()};
+    std::ranges::copy(bytes, held.begin());
+    return std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, held, std::move(copy)});
   }
-  RemoteRef remote;
-  RETURN_IF_ERROR(with_lease({}, [&](const std::shared_ptr<Lease>& held) {
-    if (!held->releases().empty()) RETURN_IF_ERROR(held->renew({}));
-    remote = std::make_shared<Remote>(held);
-    return connection_->upload(remote->id, type, bytes, placement, {});
-  }));
-  return std::make_shared<Vertex>(ValueType{type}, std::move(remote));
+  for (Remedies remedies;;) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<Lease> held, lease({}));
+    before_uploads(*held, remedies);
+    auto remote = std::make_shared<Remote>(held, bytes.size());
+    const Status status = courier_.upload({remote, {type, bytes}, placement, nullptr}, {});
+    if (status.ok()) {
+      const auto vertex = std::make_shared<Vertex>(ValueType{type}, std::move(remote));
+      vertex->retired = retired_;
+      return vertex;
+    }
+    if (!remedy(status, held, true, remedies, {})) return status;
+  }
+}
+
+StatusOr<HostBlock> Session::allocate(std::size_t size_bytes) {
+  return courier_.allocate(options_.use_shared_memory ? lease({}).value_or(nullptr) : nullptr,
+                           size_bytes);
 }
 
 Status Session::send_if_due(const VertexRef& vertex) {
   if (!options_.send_long_recordings) return OkStatus();
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_briefly(mutex_);
   const std::vector<Batch> jobs = due_jobs(vertex);
   lock.unlock();
-  for (const Batch& job : jobs) RETURN_IF_ERROR(eval(job, std::nullopt));
+  for (const Batch& job : jobs) RETURN_IF_ERROR(eval(job, {}));
   return OkStatus();
 }
 
-StatusOr<Written> Session::execute(const Shipment& shipment, Lease& lease,
-                                   const std::stop_token& stop) const {
-  if (shipment.program.outputs.empty()) return Written{};
-  const std::vector<LeasedId> released = lease.releases();
-  const v1::ExecuteRequest request = request_for(shipment.program, released);
-  v1::ExecuteResponse response;
-  RETURN_IF_ERROR(connection_->call("ComputeService/Execute", request, response, {stop}));
-  lease.confirm(released);
+Shipment Session::pack_now(std::span<const Target> targets, const JobOptions& options,
+                           Keeping keeping) {
+  const std::shared_ptr<Lease> none;
+  const std::unique_lock lock = lock_briefly(mutex_);
+  return pack(targets, options, keeping, lease_ != nullptr && !lease_->gone() ? lease_ : none);
+}
 
-  const auto mismatch = [] {
-    return error(reason::kInternalError, "the reply does not fit the job");
-  };
-  if (response.results_size() != std::ssize(shipment.replies)) return mismatch();
-  Written written;
-  for (int i = 0; i < response.results_size(); ++i) {
-    const std::string& raw = response.results(i).data().raw();
+StatusOr<Shipment> Session::prepare(std::span<const Target> targets, const JobOptions& options,
+                                    Keeping keeping, const std::stop_token& stop) {
+  while (true) {
+    Shipment shipment = pack_now(targets, options, keeping);
+    if (!shipment.lacks_lease) return shipment;
+    RETURN_IF_ERROR(lease(stop).status());
+  }
+}
+
+TicketRef Session::send(const Shipment& shipment, const Program& program, Pipeline::Sending sending,
+                        const std::stop_token& stop) {
+  auto ticket =
+      std::make_shared<Ticket>(pipeline_.new_tag(), program, shipment.lease, retired_->take());
+  ticket->held = ids_to_hold(shipment);
+  // If it has to be sent again, such a writer has been lost.
+  if (std::ranges::any_of(shipment.used, has_unanswered_writer)) ticket->repeatable = false;
+  pipeline_.submit(ticket, sending, stop);
+  return ticket;
+}
+
+Status Session::unpack(const Shipment& shipment, Answer& answer) {
+  if (answer.elements.size() != shipment.replies.size()) return misfit_reply();
+  for (std::size_t i = 0; i < shipment.replies.size(); ++i) {
     const std::span<std::byte> out = shipment.replies[i];
-    if (raw.size() != out.size()) return mismatch();
-    if (!out.empty()) std::memcpy(out.data(), raw.data(), out.size());
-    if (const v1::Result& result = response.results(i); result.generation() != 0) {
-      written = {result.generation(), wire::decode(result.shards())};
+    if (out.empty()) continue;
+    if (answer.elements[i].size() != out.size()) return misfit_reply();
+    std::memcpy(out.data(), answer.elements[i].data(), out.size());
+  }
+  for (const auto& [vertex, output] : shipment.kept_here) {
+    if (!vertex->has_handle && vertex->users == 0) continue;
+    if (answer.elements[output].size() != vertex->size_bytes) return misfit_reply();
+    const auto bytes = std::make_shared<std::string>(std::move(answer.elements[output]));
+    InlineTensor value{vertex->type.tensor, std::as_bytes(std::span{*bytes}), bytes};
+    std::optional<Recorded> recording;  // It is freed after the lock is let go.
+    const std::unique_lock lock = lock_briefly(mutex_);
+    if (vertex->recorded() == nullptr) continue;
+    recording.emplace(std::get<Recorded>(std::move(vertex->source)));
+    vertex->source.emplace<InlineTensor>(std::move(value));
+    vertex->backlog = {};
+  }
+  return OkStatus();
+}
+
+void Session::settle(const Shipment& shipment, const TicketRef& writer) {
+  if (shipment.kept.empty()) return;
+  const std::unique_lock lock = lock_briefly(mutex_);
+  for (const auto& [vertex, remote] : shipment.kept) {
+    if (std::holds_alternative<RemoteRef>(vertex->source)) continue;
+    vertex->source.emplace<RemoteRef>(remote);
+    vertex->backlog = {};
+    vertex->retired = retired_;
+    vertex->writer = writer;
+  }
+}
+
+Status Session::await_writers(const Shipment& shipment, const std::stop_token& stop) {
+  // What can be stopped is a fetch, and the values that it has got show that they succeeded.
+  if (stop.stop_possible()) return OkStatus();
+  for (const VertexRef& vertex : shipment.used) {
+    if (vertex->writer != nullptr) pipeline_.await(*vertex->writer);
+  }
+  return failure_of_writers(shipment);
+}
+
+StatusOr<Written> Session::run(std::span<const Target> targets, const JobOptions& options,
+                               const std::stop_token& stop, Keeping keeping) {
+  for (Remedies remedies;;) {
+    ASSIGN_OR_RETURN(const Shipment shipment, prepare(targets, options, keeping, stop));
+    const bool has_uploads = !shipment.uploads.empty();
+    if (has_uploads) before_uploads(*shipment.lease, remedies);
+    Delivery delivery(*this, shipment);
+    const Status status = delivery.run(courier_, stop);
+    if (status.ok() || delivery.job_succeeded()) {
+      settle(shipment);
+      RETURN_IF_ERROR(status);
+      RETURN_IF_ERROR(await_writers(shipment, stop));
+      normalize_bools(targets);
+      return delivery.take_written();
     }
-  }
-  if (options_.on_job) options_.on_job(wire::decode(response.report()));
-  return written;
-}
-
-StatusOr<Written> Session::deliver(const Shipment& shipment, Lease& lease,
-                                   const std::stop_token& stop) const {
-  RETURN_IF_ERROR(earlier_failure(shipment.used, false));
-  if (!shipment.uploads.empty() && !lease.releases().empty()) RETURN_IF_ERROR(lease.renew(stop));
-  const auto send = [&](const Shipment::Upload& upload, const std::stop_token& token) {
-    return connection_->upload(upload.remote->id, upload.tensor.type, upload.tensor.bytes,
-                               upload.placement, token);
-  };
-  // The job goes alongside the last uploads, and starts on their rows as they arrive. It must not
-  // go sooner, since the server waits only so long for an upload to open.
-  std::span<const Shipment::Upload> uploads = shipment.uploads;
-  for (; uploads.size() > kMostUploadsAtOnce; uploads = uploads.subspan(1)) {
-    RETURN_IF_ERROR(send(uploads.front(), stop));
-  }
-  StatusOr<Written> written;
-  RETURN_IF_ERROR(run_together(1 + uploads.size(), stop, [&](std::size_t part, const auto& token) {
-    if (part > 0) return send(uploads[part - 1], token);
-    written = execute(shipment, lease, token);
-    return Status(written.status());
-  }));
-  return written;
-}
-
-StatusOr<Written> Session::run(std::span<const Target> targets, DeviceChoice device,
-                               const std::stop_token& stop) {
-  Written written;
-  Shipment shipment;
-  Keeping keeping = Keeping::kUseful;
-  const auto attempt = [&](const std::shared_ptr<Lease>& held) -> Status {
-    std::unique_lock lock(mutex_);
-    Shipment packed = pack(targets, device, keeping, held);
-    lock.unlock();
-    shipment = std::move(packed);
-    ASSIGN_OR_RETURN(written, deliver(shipment, *held, stop));
-    lock.lock();
-    settle(shipment);
-    return OkStatus();
-  };
-  Status status = with_lease(stop, std::cref(attempt));
-  if (shipment.keeps_unasked && has_reason(status, reason::kOutOfMemory)) {
+    if (remedy(status, shipment.lease, has_uploads, remedies, stop)) continue;
+    if (!shipment.keeps_unasked || !has_reason(status, reason::kOutOfMemory)) return status;
     // Keeping only saves later work, so it must not cost this job its result.
     keeping = Keeping::kOnlyAsked;
-    status = with_lease(stop, std::cref(attempt));
   }
-  RETURN_IF_ERROR(status);
-  for (const auto& [remote, out] : shipment.downloads) {
-    RETURN_IF_ERROR(connection_->download(remote->id, out, stop));
+}
+
+StatusOr<Explanation> Session::explain(std::span<const Target> targets, const JobOptions& options) {
+  for (Remedies remedies;;) {
+    ASSIGN_OR_RETURN(Shipment shipment, prepare(targets, options, Keeping::kUseful, {}));
+    Status status = failure_of_writers(shipment);
+    if (status.ok()) {
+      if (shipment.program.outputs.empty()) return Explanation{};
+      shipment.program.explain = true;
+      const TicketRef ticket = send(shipment, shipment.program, Pipeline::Sending::kAwaited);
+      pipeline_.await(*ticket);
+      status = ticket->status;
+      if (status.ok()) return std::move(ticket->answer.explanation);
+    }
+    if (!remedy(status, shipment.lease, false, remedies, {})) return status;
   }
-  RETURN_IF_ERROR(earlier_failure(shipment.used, true));
-  std::ranges::for_each(targets, normalize_bools);
-  return written;
 }
 
-StatusOr<Explanation> Session::explain(std::span<const Target> targets, DeviceChoice device) {
-  Explanation explanation;
-  RETURN_IF_ERROR(with_lease({}, [&](const std::shared_ptr<Lease>& held) -> Status {
-    std::unique_lock lock(mutex_);
-    const Shipment shipment = pack(targets, device, Keeping::kUseful, held);
-    lock.unlock();
-    RETURN_IF_ERROR(earlier_failure(shipment.used, false));
-    if (shipment.program.outputs.empty()) return OkStatus();
-    const std::vector<LeasedId> released = held->releases();
-    v1::ExecuteRequest request = request_for(shipment.program, released);
-    request.set_explain(true);
-    v1::ExecuteResponse response;
-    RETURN_IF_ERROR(connection_->call("ComputeService/Execute", request, response));
-    held->confirm(released);
-    explanation = wire::decode(response.explanation());
-    return OkStatus();
-  }));
-  return explanation;
-}
-
-void Session::await_name_readers() {
-  std::unique_lock lock(mutex_);
-  const std::vector<std::shared_future<Status>> readers = name_readers_;
-  lock.unlock();
-  for (const auto& reader : readers) reader.wait();
-}
-
-Status Session::eval(const std::vector<VertexRef>& vertices, DeviceChoice device) {
-  std::vector<Target> targets;
+Status Session::eval(const std::vector<VertexRef>& vertices, const JobOptions& options) {
+  Targets targets;
   targets.reserve(vertices.size());
   for (const VertexRef& vertex : vertices) targets.push_back({vertex, Keep{}});
-  ASSIGN_OR_RETURN(std::shared_ptr<Lease> held, lease({}));
-
-  std::unique_lock lock(mutex_);
-  Shipment shipment = pack(targets, device, Keeping::kUseful, held);
+  ASSIGN_OR_RETURN(Shipment shipment, prepare(targets, options, Keeping::kUseful, {}));
   if (!shipment.uploads.empty()) {
     // The caller's memory must not be read after this returns.
-    lock.unlock();
-    return run(targets, device, {}).status();
+    shipment = {};
+    return run(targets, options, {}).status();
   }
   if (shipment.program.outputs.empty()) return OkStatus();
-  RETURN_IF_ERROR(earlier_failure(shipment.used, false));
-
-  std::promise<Status> outcome;
-  const std::shared_future<Status> shared = outcome.get_future().share();
-  std::vector<RemoteRef> written;
-  for (const auto& [vertex, remote] : shipment.kept) written.emplace_back(remote)->outcome = shared;
-  settle(shipment);
-  shipment.kept.clear();
-  std::erase_if(name_readers_, is_ready<std::shared_future<Status>>);
-  if (reads_a_name(shipment.program)) name_readers_.push_back(shared);
-  unanswered_.push_back(std::async(
-      std::launch::async, [this, held, outcome = std::move(outcome), shipment = std::move(shipment),
-                           written = std::move(written)]() mutable {
-        Status status = execute(shipment, *held, {}).status();
-        shipment = {};
-        written.clear();
-        outcome.set_value(std::move(status));
-      }));
-
-  while (!unanswered_.empty() && is_ready(unanswered_.front())) unanswered_.pop_front();
-  if (unanswered_.size() <= kMostUnanswered) return OkStatus();
-  const std::future<void> oldest = std::move(unanswered_.front());
-  unanswered_.pop_front();
-  lock.unlock();
-  oldest.wait();
+  RETURN_IF_ERROR(failure_of_writers(shipment));
+  const TicketRef ticket = send(shipment, shipment.program, Pipeline::Sending::kSoon);
+  // No job learns of its ids sooner than this, so those that read them are behind it.
+  if (ticket->oversized()) pipeline_.await(*ticket);
+  settle(shipment, ticket);
   return OkStatus();
 }
 

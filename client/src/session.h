@@ -1,19 +1,20 @@
 #pragma once
 
-#include <deque>
-#include <future>
 #include <memory>
 #include <mutex>
 
+#include "client/src/courier.h"
+#include "client/src/pipeline.h"
 #include "client/src/shipment.h"
 
 namespace telemat::detail {
 
-/// What a job stored under a name, if anything.
-struct Written {
-  std::uint64_t generation = 0;
-  std::vector<Shard> shards{};
-};
+/// The error of an unawaited job that wrote one of the shipment's ids, if one is known to have
+/// failed.
+Status failure_of_writers(const Shipment& shipment);
+
+/// A bool in a tensor may be any byte, which a C++ bool may not.
+void normalize_bools(std::span<const Target> targets);
 
 /// What a Client and its tensors share. Thread-safe. No lock is held while a job runs.
 class Session {
@@ -21,9 +22,12 @@ class Session {
   Session(const std::string& address, ClientOptions options);
 
   const Connection& connection() const { return *connection_; }
+  Pipeline& pipeline() { return pipeline_; }
 
   StatusOr<VertexRef> upload(const TensorType& type, std::span<const std::byte> bytes,
                              const Placement& placement);
+
+  StatusOr<HostBlock> allocate(std::size_t size_bytes);
 
   /// To be called on each newly recorded vertex, once it has its handle. If the recording has grown
   /// long or holds much of the server's memory, sends it or part of it.
@@ -31,35 +35,55 @@ class Session {
 
   /// Runs one job for all the targets and waits.
   /// After a failure the recording is as it was, and can be sent again.
-  StatusOr<Written> run(std::span<const Target> targets, DeviceChoice device,
-                        const std::stop_token& stop);
+  StatusOr<Written> run(std::span<const Target> targets, const JobOptions& options,
+                        const std::stop_token& stop, Keeping keeping = Keeping::kUseful);
 
   /// Asks how the server would run the job that `run` would send first.
-  StatusOr<Explanation> explain(std::span<const Target> targets, DeviceChoice device);
+  StatusOr<Explanation> explain(std::span<const Target> targets, const JobOptions& options);
 
   /// Sends a job that keeps `vertices`, without waiting for it.
-  Status eval(const std::vector<VertexRef>& vertices, DeviceChoice device);
+  Status eval(const std::vector<VertexRef>& vertices, const JobOptions& options);
 
-  /// Waits for the unanswered jobs that read a name, so that a later write cannot overtake them.
-  void await_name_readers();
+  // The steps of a job.
+
+  /// Under the present lease, if there is one.
+  Shipment pack_now(std::span<const Target> targets, const JobOptions& options, Keeping keeping);
+  /// `program` is the shipment's, or part of it. Unless the job writes ids without waiting, the
+  /// shipment must live until the ticket is done.
+  TicketRef send(const Shipment& shipment, const Program& program, Pipeline::Sending sending,
+                 const std::stop_token& stop = {});
+  /// Fills the shipment's replies, and takes the values that the client keeps.
+  Status unpack(const Shipment& shipment, Answer& answer);
+  /// Lets later jobs use the values that the shipment keeps on the server. `writer` is its job, if
+  /// that has been submitted but may yet fail.
+  void settle(const Shipment& shipment, const TicketRef& writer = nullptr);
 
  private:
+  /// What is left to try after a failure.
+  struct Remedies {
+    bool new_lease = true;
+    bool releasing_first = false;
+    bool waiting_for_jobs = true;
+  };
+
   StatusOr<std::shared_ptr<Lease>> lease(const std::stop_token& stop);
-  /// Calls `attempt`, and once more under a new lease if the present one turns out to be gone.
-  Status with_lease(const std::stop_token& stop,
-                    const std::function<Status(const std::shared_ptr<Lease>&)>& attempt);
-  StatusOr<Written> execute(const Shipment& shipment, Lease& lease,
-                            const std::stop_token& stop) const;
-  StatusOr<Written> deliver(const Shipment& shipment, Lease& lease,
-                            const std::stop_token& stop) const;
+  /// Opens a lease if the shipment needs one.
+  StatusOr<Shipment> prepare(std::span<const Target> targets, const JobOptions& options,
+                             Keeping keeping, const std::stop_token& stop);
+  void before_uploads(const Lease& lease, Remedies& remedies);
+  /// Whether something has been done about the failure that makes another try worthwhile.
+  bool remedy(const Status& failure, const std::shared_ptr<Lease>& lease, bool had_uploads,
+              Remedies& remedies, const std::stop_token& stop);
+  Status await_writers(const Shipment& shipment, const std::stop_token& stop);
 
   const ClientOptions options_;
   const std::shared_ptr<const Connection> connection_;
+  const std::shared_ptr<RetiredIds> retired_ = std::make_shared<RetiredIds>();
+  std::mutex mutex_;  ///< For the graph.
   std::mutex lease_mutex_;
-  std::shared_ptr<Lease> lease_;
-  std::mutex mutex_;  ///< For the graph and `unanswered_`.
-  std::vector<std::shared_future<Status>> name_readers_;
-  std::deque<std::future<void>> unanswered_;  ///< Their threads use the members above.
+  std::shared_ptr<Lease> lease_;  ///< Written under both locks.
+  Courier courier_;
+  Pipeline pipeline_;  ///< Last, so that its jobs end before the lease does.
 };
 
 }  // namespace telemat::detail

@@ -1,5 +1,7 @@
 #include "client/src/shipment.h"
 
+#include <algorithm>
+
 #include "client/src/keeping.h"
 
 namespace telemat::detail {
@@ -10,26 +12,37 @@ constexpr std::size_t kInlineReplyBudget = std::size_t{1} << 20;
 
 /// Whether the target needs no job, in which case it has been dealt with.
 bool take_directly(const Target& target, Shipment& shipment) {
-  const auto* remote = std::get_if<RemoteRef>(&target.vertex->source);
+  const Vertex& vertex = *target.vertex;
+  const auto* remote = std::get_if<RemoteRef>(&vertex.source);
   if (std::holds_alternative<Keep>(target.want)) {
-    if (remote != nullptr) shipment.used.push_back(*remote);
-    return remote != nullptr || std::holds_alternative<NamedId>(target.vertex->source);
+    if (remote != nullptr) shipment.used.push_back(target.vertex);
+    return remote != nullptr || std::holds_alternative<NamedId>(vertex.source);
   }
   const auto* fetch = std::get_if<Fetch>(&target.want);
-  if (remote == nullptr || fetch == nullptr || target.vertex->size_bytes <= kLargestInlineOperand) {
-    return false;
+  if (fetch == nullptr) return false;
+  if (vertex.size_bytes <= kLargestInlineOperand) {
+    const auto* held = std::get_if<InlineTensor>(&vertex.source);
+    if (held != nullptr && !fetch->out.empty()) std::ranges::copy(held->bytes, fetch->out.begin());
+    return held != nullptr;
   }
-  shipment.used.push_back(*remote);
+  if (remote == nullptr) return false;
+  shipment.used.push_back(target.vertex);
   shipment.downloads.push_back({*remote, fetch->out});
   return true;
+}
+
+LeasedId id_or_blank(const RemoteRef& remote) {
+  return remote != nullptr ? remote->id : LeasedId{};
 }
 
 /// Writes a subgraph into a shipment's program.
 class Packer {
  public:
-  Packer(const Subgraph& graph, const std::shared_ptr<Lease>& lease, Shipment& shipment)
-      : graph_(graph), lease_(lease), shipment_(shipment), slots_(graph.size()) {
+  Packer(const Subgraph& graph, Shipment& shipment)
+      : graph_(graph), shipment_(shipment), slots_(graph.size()) {
     Program& program = shipment.program;
+    program.inputs.reserve(std::ranges::count_if(
+        graph, [](const VertexRef& vertex) { return vertex->recorded() == nullptr; }));
     for (const VertexRef& vertex : graph) {
       if (vertex->recorded() != nullptr) continue;
       slot(vertex).number = program.inputs.size();
@@ -57,6 +70,30 @@ class Packer {
     return true;
   }
 
+  /// Whether the reply has room for the value, in which case it will bring it.
+  bool add_reply(const VertexRef& vertex, std::span<std::byte> out) {
+    if (reply_bytes_ + vertex->size_bytes > kInlineReplyBudget) return false;
+    reply_bytes_ += vertex->size_bytes;
+    slot(vertex).reply = shipment_.program.outputs.size();
+    output(vertex, Reply{}, out);
+    return true;
+  }
+
+  /// Whether the client will hold a recorded value itself. It does if the value is small and comes
+  /// in the reply, as the other result of a topk is made to. The server can merge only such jobs.
+  bool keep_here(const VertexRef& vertex) {
+    const Slot& own = slot(vertex);
+    if (own.remote != nullptr || vertex->size_bytes > kLargestInlineOperand) return false;
+    if (!own.reply) {
+      const VertexRef twin = vertex->recorded()->twin.lock();
+      if (twin == nullptr || twin->recorded() == nullptr || !slot(twin).reply) return false;
+      if (!add_reply(vertex, {})) return false;
+    }
+    shipment_.kept_here.emplace_back(vertex, *own.reply);
+    return true;
+  }
+
+  /// For a target that is not in the reply.
   void add_target(const Target& target) {
     if (const auto* write = std::get_if<NameWrite>(&target.want)) {
       output(target.vertex, *write);
@@ -72,21 +109,17 @@ class Packer {
     }
     const auto* fetch = std::get_if<Fetch>(&target.want);
     if (fetch == nullptr) return;
-    if (reply_bytes_ + target.vertex->size_bytes <= kInlineReplyBudget) {
-      reply_bytes_ += target.vertex->size_bytes;
-      output(target.vertex, Reply{}, fetch->out);
-    } else {
-      // An id also holds a name's value still, so that all the stripes read the same one.
-      const RemoteRef& known = slot(target.vertex).remote;
-      shipment_.downloads.push_back(
-          {known != nullptr ? known : output_to_new_id(target.vertex), fetch->out});
-    }
+    // An id also holds a name's value still, so that all the stripes read the same one.
+    const RemoteRef& known = slot(target.vertex).remote;
+    shipment_.downloads.push_back(
+        {known != nullptr ? known : output_to_new_id(target.vertex), fetch->out});
   }
 
  private:
   struct Slot {
-    std::size_t number = 0;  ///< In the program.
-    RemoteRef remote;        ///< Set if the server has the value, or will have.
+    std::size_t number = 0;            ///< In the program.
+    RemoteRef remote;                  ///< Set if the server has the value, or will have.
+    std::optional<std::size_t> reply;  ///< An output that brings it.
   };
 
   Slot& slot(const VertexRef& vertex) { return slots_[graph_.position(vertex)]; }
@@ -102,17 +135,18 @@ class Packer {
         inline_bytes_ += size;
         return *tensor;
       }
-      remote = std::make_shared<Remote>(lease_);
+      remote = new_id(*vertex);
       shipment_.uploads.push_back(
           {remote, *tensor,
            vertex->placement.chosen() ? vertex->placement : Placement{shipment_.program.device},
            vertex.get()});
       shipment_.kept.emplace_back(vertex, remote);
     } else {
-      remote = shipment_.used.emplace_back(std::get<RemoteRef>(vertex->source));
+      remote = std::get<RemoteRef>(vertex->source);
+      shipment_.used.push_back(vertex);
     }
     slot(vertex).remote = remote;
-    return TensorRef{remote->id, type};
+    return TensorRef{id_or_blank(remote), type};
   }
 
   void output(const VertexRef& vertex, Destination destination, std::span<std::byte> reply = {}) {
@@ -120,29 +154,36 @@ class Packer {
     shipment_.replies.push_back(reply);
   }
 
+  RemoteRef new_id(const Vertex& vertex) {
+    shipment_.lacks_lease = shipment_.lease == nullptr;
+    if (shipment_.lacks_lease) return nullptr;
+    return std::make_shared<Remote>(shipment_.lease, vertex.size_bytes);
+  }
+
   RemoteRef output_to_new_id(const VertexRef& vertex) {
-    auto remote = std::make_shared<Remote>(lease_);
-    output(vertex, remote->id);
+    RemoteRef remote = new_id(*vertex);
+    output(vertex, id_or_blank(remote));
     return remote;
   }
 
   const Subgraph& graph_;
-  const std::shared_ptr<Lease>& lease_;
   Shipment& shipment_;
-  std::vector<Slot> slots_;
+  PerValue<Slot> slots_;
   std::size_t inline_bytes_ = 0;
   std::size_t reply_bytes_ = 0;
 };
 
 }  // namespace
 
-Shipment pack(std::span<const Target> targets, DeviceChoice device, Keeping keeping,
+Shipment pack(std::span<const Target> targets, const JobOptions& options, Keeping keeping,
               const std::shared_ptr<Lease>& lease) {
   Shipment shipment;
-  shipment.program.device = device;
-  std::vector<const Target*> computed;
-  std::vector<VertexRef> roots;
-  std::vector<VertexRef> asked;
+  shipment.program.device = options.device;
+  shipment.program.batchable = options.batchable;
+  shipment.lease = lease;
+  PerValue<const Target*> computed;
+  PerValue<VertexRef> roots;
+  PerValue<VertexRef> asked;
   for (const Target& target : targets) {
     if (take_directly(target, shipment)) continue;
     computed.push_back(&target);
@@ -150,15 +191,21 @@ Shipment pack(std::span<const Target> targets, DeviceChoice device, Keeping keep
     if (std::holds_alternative<Keep>(target.want)) asked.push_back(target.vertex);
   }
   const Subgraph graph(roots);
-  Packer packer(graph, lease, shipment);
+  Packer packer(graph, shipment);
   for (const VertexRef& vertex : asked) packer.keep(vertex);
-  if (keeping == Keeping::kUseful) {
-    const std::vector<Fate> fates = decide_fates(graph, asked);
-    for (std::size_t at = 0; at < graph.size(); ++at) {
-      if (fates[at].kept) shipment.keeps_unasked |= packer.keep(graph[at]);
-    }
+  PerValue<const Target*> others;
+  for (const Target* target : computed) {
+    const auto* fetch = std::get_if<Fetch>(&target->want);
+    if (fetch == nullptr || !packer.add_reply(target->vertex, fetch->out)) others.push_back(target);
   }
-  for (const Target* target : computed) packer.add_target(*target);
+  const PerValue<Fate> fates = decide_fates(graph, asked);
+  const bool keeps_useful = keeping == Keeping::kUseful && !options.batchable;
+  for (std::size_t at = 0; at < graph.size(); ++at) {
+    const VertexRef& vertex = graph[at];
+    if (!fates[at].kept || vertex->recorded() == nullptr || packer.keep_here(vertex)) continue;
+    if (keeps_useful) shipment.keeps_unasked |= packer.keep(vertex);
+  }
+  for (const Target* target : others) packer.add_target(*target);
   return shipment;
 }
 

@@ -12,7 +12,11 @@ namespace telemat::detail {
 /// An operand up to this size rides inline with its job.
 inline constexpr std::size_t kLargestInlineOperand = std::size_t{64} << 10;
 
-using DeviceChoice = std::optional<std::uint32_t>;
+/// What a Client says about each of its jobs.
+struct JobOptions {
+  std::optional<std::uint32_t> device{};
+  bool batchable = false;
+};
 
 struct Keep {};
 
@@ -26,6 +30,8 @@ struct Target {
   std::variant<Fetch, Keep, NameWrite> want;
   bool shard = false;  ///< For a name.
 };
+
+using Targets = absl::InlinedVector<Target, 2>;
 
 struct Shipment {
   struct Upload {
@@ -43,15 +49,25 @@ struct Shipment {
   std::vector<std::span<std::byte>> replies;  ///< By output; empty unless the reply fills it.
   std::vector<Upload> uploads;                ///< To run alongside the job.
   std::vector<Download> downloads;            ///< To run after it.
-  std::vector<RemoteRef> used;                ///< Ids that it reads and other jobs wrote.
+  std::vector<VertexRef> used;  ///< The values that it reads by ids which others wrote.
   std::vector<std::pair<VertexRef, RemoteRef>> kept;  ///< Where values are once it has succeeded.
+  /// The values that the client will hold itself, and the outputs that bring them.
+  absl::InlinedVector<std::pair<VertexRef, std::size_t>, 2> kept_here;
+  std::shared_ptr<Lease> lease;
+  bool lacks_lease = false;    ///< It needs new ids and was given no lease, so it is of no use.
   bool keeps_unasked = false;  ///< It keeps a computed value that no target asks it to.
 };
 
+inline bool has_transfers(const Shipment& shipment) {
+  return !shipment.uploads.empty() || !shipment.downloads.empty();
+}
+
+/// What a job keeps on the server.
 enum class Keeping : std::uint8_t { kUseful, kOnlyAsked };
 
-/// Needs the session's lock. It changes no vertex.
-Shipment pack(std::span<const Target> targets, DeviceChoice device, Keeping keeping,
+/// Needs the session's lock. It changes no vertex's source. A fetch of a small value that the
+/// client holds is filled at once. `lease` may be null.
+Shipment pack(std::span<const Target> targets, const JobOptions& options, Keeping keeping,
               const std::shared_ptr<Lease>& lease);
 
 }  // namespace telemat::detail

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "client/src/errand.h"
 #include "client/src/raise.h"
 #include "client/src/session.h"
 #include "core/shape.h"
@@ -39,14 +40,21 @@ const TensorType& Tensor::type() const { return Access::handle(*this).vertex->ty
 
 Array Tensor::array() const {
   Array result(type());
-  read(result.bytes(), {});
+  read(result.bytes());
   return result;
 }
 
-void Tensor::read(std::span<std::byte> out, const std::stop_token& stop) const {
+void Tensor::read(std::span<std::byte> out) const {
   const detail::Handle& handle = Access::handle(*this);
   const detail::Target target{handle.vertex, detail::Fetch{out}};
-  detail::raise_if_error(handle.session->run({&target, 1}, std::nullopt, stop).status());
+  detail::raise_if_error(handle.session->run({&target, 1}, {}, {}).status());
+}
+
+std::unique_ptr<detail::Pending> Tensor::start_reading(std::span<std::byte> out) const {
+  const detail::Handle& handle = Access::handle(*this);
+  detail::Targets targets;
+  targets.push_back({handle.vertex, detail::Fetch{out}});
+  return start_errand(handle.session, std::move(targets), {});
 }
 
 }  // namespace telemat

@@ -157,11 +157,12 @@ class Client {
     return {next(tensors)...};
   }
 
-  /// The same without waiting.
+  /// The same without waiting, unless very many jobs are unanswered.
   Future<std::vector<Array>> get_async(std::span<const Tensor> tensors) const;
   template <std::same_as<Tensor>... Tensors>
   Future<std::vector<Array>> get_async(const Tensors&... tensors) const {
-    return get_async(std::vector<Tensor>{tensors...});
+    const std::array<Tensor, sizeof...(Tensors)> all{tensors...};
+    return get_async(std::span<const Tensor>{all});
   }
 
   /// Sends the recorded work for these tensors without waiting, and keeps them on the server.
@@ -181,7 +182,7 @@ class Client {
   }
 
   /// How the server would run the job that `get` would send now. Nothing is run, uploaded or kept.
-  /// It is empty if `get` would only download.
+  /// It is empty if `get` would need no job.
   Explanation explain(std::span<const Tensor> tensors) const;
   template <std::same_as<Tensor>... Tensors>
   Explanation explain(const Tensors&... tensors) const {

@@ -2,8 +2,7 @@
 
 #include <memory>
 #include <span>
-#include <stop_token>
-#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "telemat/array.h"
@@ -32,22 +31,24 @@ class Tensor {
   /// Computes the tensor if need be and returns its elements. Throws if they have another type.
   template <Element T>
   std::vector<T> get() const {
-    return fetch<T>({});
+    detail::Stored<std::vector<T>> values;
+    read(make_room<T>(values));
+    return detail::from_stored<std::vector<T>>(std::move(values));
   }
 
-  /// The same, on another thread.
+  /// The same without waiting, unless very many jobs are unanswered. Its errors come from the
+  /// future.
   template <Element T>
   Future<std::vector<T>> get_async() const {
-    std::stop_source stop;
-    auto task = [self = *this, token = stop.get_token()] { return self.fetch<T>(token); };
-    return {std::async(std::launch::async, std::move(task)), stop};
+    return Future<std::vector<T>>(
+        [this](auto& values) { return start_reading(make_room<T>(values)); });
   }
 
   /// Fills `out`, which must have this tensor's type and number of elements.
   template <Element T, std::size_t kExtent>
   void get_into(std::span<T, kExtent> out) const {
     detail::require_type(type(), dtype_of<T>, out.size());
-    read(std::as_writable_bytes(out), {});
+    read(std::as_writable_bytes(out));
   }
 
   /// The value of a tensor that has one element.
@@ -65,19 +66,14 @@ class Tensor {
   friend struct detail::Access;
 
   template <Element T>
-  std::vector<T> fetch(const std::stop_token& stop) const {
+  std::span<std::byte> make_room(detail::Stored<std::vector<T>>& values) const {
     detail::require_type(type(), dtype_of<T>);
-    std::vector<std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>> values(
-        static_cast<std::size_t>(type().elements()));
-    read(std::as_writable_bytes(std::span{values}), stop);
-    if constexpr (std::is_same_v<T, bool>) {
-      return {values.begin(), values.end()};
-    } else {
-      return values;
-    }
+    values.resize(static_cast<std::size_t>(type().elements()));
+    return std::as_writable_bytes(std::span{values});
   }
 
-  void read(std::span<std::byte> out, const std::stop_token& stop) const;
+  void read(std::span<std::byte> out) const;
+  std::unique_ptr<detail::Pending> start_reading(std::span<std::byte> out) const;
 
   std::shared_ptr<detail::Handle> handle_;
 };

@@ -1,0 +1,126 @@
+// What the thread that drives a Pipeline does.
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+#include "client/src/brief_lock.h"
+#include "client/src/pipeline.h"
+#include "client/src/stack_message.h"
+#include "telemat/v1/compute_service.pb.h"
+#include "wire/frames.h"
+#include "wire/programs.h"
+
+namespace telemat::detail {
+namespace {
+
+bool next_event(grpc::CompletionQueue& queue, Time until, Time poll_until, void*& tag, bool& ok) {
+  const auto next = [&](const auto& deadline) {
+    return queue.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT;
+  };
+  const gpr_timespec at_once = gpr_time_0(GPR_CLOCK_MONOTONIC);
+  // One thread at a time, or many callers would take all the cores.
+  static std::mutex turn;
+  if (Clock::now() < poll_until && turn.try_lock()) {
+    const std::scoped_lock lock(std::adopt_lock, turn);
+    while (Clock::now() < poll_until) {
+      if (next(at_once)) return true;
+    }
+  }
+  if (until == Time::max()) return queue.Next(&tag, &ok);
+  const Time now = Clock::now();
+  if (until <= now) return next(at_once);
+  // The cap keeps the sum from overflowing. A waiter that is woken early waits again.
+  return next(std::chrono::system_clock::now() +
+              std::min<Duration>(until - now, std::chrono::hours{1}));
+}
+
+void conclude(Ticket& ticket, Status status) {
+  if (ticket.done) return;
+  ticket.status = std::move(status);
+  ticket.done = true;
+}
+
+}  // namespace
+
+bool Pipeline::drive(Lock& lock, Time until, Time poll_until) {
+  driving_ = true;
+  lock.unlock();
+  void* tag = nullptr;
+  bool ok = false;
+  const bool came = next_event(queue_, until, poll_until, tag, ok);
+  const auto* event = came && tag != &kick_ ? static_cast<PipelineCall::Event*>(tag) : nullptr;
+  if (event != nullptr && event->step == PipelineCall::Step::kRead && ok) {
+    receive(lock, *event->call);
+  } else {
+    lock_briefly(lock);
+    if (event != nullptr) advance(*event->call, event->step, ok);
+    if (event == nullptr && came) kick_.reset();
+  }
+  write_due(lock);
+  wake(lock);
+  driving_ = false;
+  return came;
+}
+
+void Pipeline::receive(Lock& lock, PipelineCall& call) {
+  StackMessage<v1::PipelineResponse, 16384> response;
+  const Status parsed = wire::parse(call.take_message(), *response);
+  const Time now = Clock::now();
+  lock_briefly(lock);
+  if (!parsed.ok()) return call.cancel(error(reason::kInternalError, "a reply is malformed"));
+
+  struct Answered {
+    TicketRef ticket;
+    v1::PipelineReply* reply;
+    Status status{};
+  };
+  absl::InlinedVector<Answered, 32> answered;
+  for (v1::PipelineReply& reply : *response->mutable_replies()) {
+    if (TicketRef ticket = remove(call, reply.tag()))
+      answered.push_back({std::move(ticket), &reply});
+  }
+  call.note_answers(now);
+  lock.unlock();
+
+  for (auto& [ticket, reply, status] : answered) {
+    status = now > ticket->deadline ? deadline_passed() : ticket->take(*reply);
+    ticket->let_go(status.ok());
+    if (options_.on_job && status.ok() && !ticket->done && reply->execute().has_report()) {
+      options_.on_job(wire::decode(reply->execute().report()));
+    }
+  }
+  lock_briefly(lock);
+  for (Answered& each : answered) conclude(*each.ticket, std::move(each.status));
+}
+
+void Pipeline::advance(PipelineCall& call, PipelineCall::Step step, bool ok) {
+  call.advance(step, ok);
+  if (step == PipelineCall::Step::kFinish) evacuate(call);
+  if (call.over()) std::erase_if(calls_, [&](const CallRef& each) { return each.get() == &call; });
+}
+
+void Pipeline::evacuate(PipelineCall& call) {
+  if (current_ == &call) current_ = nullptr;
+  const Status status = call.status();
+  // A job gets its tag after those that it depends on have been submitted.
+  std::vector<std::uint64_t> tags;
+  tags.reserve(call.unanswered().size());
+  for (const auto& [tag, ticket] : call.unanswered()) tags.push_back(tag);
+  std::ranges::sort(tags);
+  const bool was_idle = call.idle_since().has_value();
+  bool lost_a_write = false;
+  for (const std::uint64_t tag : tags) {
+    const TicketRef ticket = remove(call, tag);
+    // The call may have ended before these jobs came, which is no reason for them to fail.
+    const bool harmless = ticket->repeatable || (!ticket->written && !lost_a_write);
+    if (was_idle && harmless && !ticket->resent && !ticket->done && !closing_) {
+      ticket->resent = true;
+      enqueue(ticket, true);
+      continue;
+    }
+    lost_a_write |= !ticket->repeatable;
+    ticket->let_go(false);
+    conclude(*ticket, status);
+  }
+}
+
+}  // namespace telemat::detail

@@ -1,0 +1,78 @@
+// One job on a Pipeline: its bytes on the way out, and its answer on the way back.
+#pragma once
+
+#include <grpcpp/support/slice.h>
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/src/lease.h"
+#include "core/clock.h"
+
+namespace telemat::v1 {
+class PipelineReply;
+}
+
+namespace telemat::detail {
+
+class PipelineCall;
+
+/// The least that a server's --max-message can be.
+inline constexpr std::size_t kSafeMessageBytes = std::size_t{4} << 20;
+
+/// What a job stored under a name, if anything.
+struct Written {
+  std::uint64_t generation = 0;
+  std::vector<Shard> shards{};
+};
+
+struct Answer {
+  std::vector<std::string> elements;  ///< By output; empty unless it went in the reply.
+  Written written;
+  Explanation explanation;
+};
+
+struct Ticket {
+  /// Encodes the job. It also carries `retired`, and the releases of `owner`, which may be null.
+  Ticket(std::uint64_t number, const Program& program, const std::shared_ptr<Lease>& owner,
+         const std::vector<LeasedId>& retired);
+
+  /// Moves the reply into `answer`, or gives its error.
+  Status take(v1::PipelineReply& reply);
+
+  /// Hands its releases back to the lease, since the server may not have them.
+  void return_releases();
+  /// For when the server has answered it, or never will.
+  void let_go(bool succeeded);
+
+  /// A server may refuse such a message, and end the stream that it came on.
+  bool oversized() const { return size_bytes > kSafeMessageBytes; }
+
+  const std::uint64_t tag;
+  std::size_t size_bytes = 0;
+  bool reads_name = false;
+  bool repeatable = false;  ///< Running it twice does no harm.
+  Time deadline = Time::max();
+
+  // Once it is submitted, these are the Pipeline's.
+  grpc::Slice request;  ///< A PipelineRequest with this job alone.
+  /// The ids that it uses. A release by another call could otherwise overtake it.
+  std::vector<RemoteRef> held;
+  std::shared_ptr<Lease> lease;  ///< Set if there is something in `released`.
+  std::vector<LeasedId> released;
+  PipelineCall* call = nullptr;  ///< Set while it is unanswered.
+  bool written = false;
+  bool resent = false;
+  bool unattended = false;  ///< It may be that nobody waits for it.
+
+  /// Once this is set, `status` does not change, and if that is OK the answer is the sender's.
+  std::atomic<bool> done = false;
+  Status status;
+  Answer answer;
+};
+
+using TicketRef = std::shared_ptr<Ticket>;
+
+}  // namespace telemat::detail
