@@ -35,7 +35,7 @@ void run_top_of(Bench& bench, const std::string& name, const std::vector<float>&
               name);
     }
   }
-  report(name, static_cast<double>(x[0].type().size_bytes()), seconds);
+  report(bench, name, static_cast<double>(x[0].type().size_bytes()), seconds);
 }
 
 /// Whether 1,000 or so points have a label that is nearest, to float32's accuracy. The centres are
@@ -92,7 +92,7 @@ void run_fused_chain(Bench& bench) {
   }
   // The terms cancel, and so do their roundings: the usual bound would pass nearly any answer.
   require(std::abs(got - exact) <= 1e-8 * magnitude, "fused_chain");
-  report("eager", 3.0 * static_cast<double>(x.type().size_bytes()), seconds);
+  report(bench, "eager", 3.0 * static_cast<double>(x.type().size_bytes()), seconds);
 }
 
 void run_add_transposed(Bench& bench) {
@@ -110,7 +110,8 @@ void run_add_transposed(Bench& bench) {
     }
   }
   require(result.get<float>() == a, "add_transposed");
-  report("float32 16384x16384", 3.0 * static_cast<double>(x[0].type().size_bytes()), seconds);
+  report(bench, "float32 16384x16384", 3.0 * static_cast<double>(x[0].type().size_bytes()),
+         seconds);
 }
 
 void run_topk(Bench& bench) {
@@ -140,20 +141,10 @@ void run_kmeans_step(Bench& bench) {
     profile(bench, name, seconds);
     const std::vector<std::int64_t> got = labels.get<std::int64_t>();
     require(are_nearest(got, points) && are_means(centres, got, points), name);
-    report(name, 1, seconds);
+    report(bench, name, 1, seconds);
   };
   run("2*x@c.T", [&] { return matmul(2 * x, transpose(c)); });
   run("2*(x@c.T)", [&] { return 2 * matmul(x, transpose(c)); });
-}
-
-void run_round_trip(Bench& bench) {
-  const Tensor x = bench.gpu.ones({1}, DType::kFloat32);
-  bench.gpu.wait(x);
-  const double seconds = median_of(2001, [&] {
-    return wall_seconds([&] { require((x + 1).item<float>() == 2, "round_trip"); });
-  });
-  profile(bench, "round_trip", seconds);
-  report("float32 1", 1, seconds);
 }
 
 }  // namespace telemat::bench

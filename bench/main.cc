@@ -1,4 +1,4 @@
-// Measures telemat's side of one benchmark, or the raw TCP baseline. bench.py runs it.
+// Measures telemat's side of the benchmarks, or the raw TCP baseline. bench.py runs it.
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <map>
@@ -7,7 +7,6 @@
 
 int main(int argc, char** argv) try {
   using namespace telemat::bench;  // NOLINT(google-build-using-namespace)
-  telemat::tune_process();
   const std::map<std::string, void (*)(Bench&)> benchmarks{
       {"add", run_add},
       {"reduce", run_reduce},
@@ -19,23 +18,56 @@ int main(int argc, char** argv) try {
       {"add_transposed", run_add_transposed},
       {"topk", run_topk},
       {"kmeans_step", run_kmeans_step},
-      {"round_trip", run_round_trip},
+      {"remote_4096", run_remote_4096},
+      {"remote_1024", run_remote_1024},
+      {"shm_4096", run_shm_4096},
+      {"small_latency", run_small_latency},
+      {"small_rate", run_small_rate},
+      {"search_rate", run_search_rate},
+      {"idle", run_idle},
+      {"scale_tcp", run_scale_tcp},
+      {"scale_shared", run_scale_shared},
+      {"scale_clients", run_scale_clients},
+      {"delay", run_delay},
+      {"chart", run_chart},
       {"sweep", run_sweep},
       {"search", run_search},
-      {"raw_tcp", [](Bench&) { run_raw_tcp(); }},
+      {"raw_tcp", run_raw_tcp},
   };
-  std::string name;
-  std::string server = "127.0.0.1:50051";
-  telemat::ClientOptions options;
-  CLI::App app("Prints each case's name and its bytes or operations a second.");
-  app.add_option("BENCHMARK", name)->required()->check(CLI::IsMember(benchmarks));
-  app.add_option("--server", server);
-  app.add_option("--connections", options.connections);
-  app.add_option("--chunk-bytes", options.chunk_bytes);
+  std::vector<std::string> names;
+  Settings settings;
+  bool untuned = false;
+  CLI::App app(
+      "Prints each case's name and figures. A rate is bytes, operations or jobs a second.");
+  app.add_option("BENCHMARK", names)->required()->check(CLI::IsMember(benchmarks));
+  app.option_defaults()->take_last();
+  app.add_option("--server", settings.server);
+  app.add_option("--server-pid", settings.server_pid, "For idle and scale_*, which read /proc");
+  app.add_option("--connections", settings.client.connections);
+  app.add_option("--chunk-bytes", settings.client.chunk_bytes);
+  app.add_option("--seconds", settings.seconds, "How long to measure each case of latency or rate")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--callers", settings.callers, "Threads or clients that send jobs")
+      ->check(CLI::Range(1, 4096));
+  app.add_option("--in-flight", settings.in_flight, "Unanswered small jobs for each caller")
+      ->check(CLI::Range(1, 65536));
+  app.add_option("--shrink", settings.shrink, "Divide the sides of shipped matrices, for a trial")
+      ->check(CLI::IsMember({1, 2, 4, 8, 16}));
+  app.add_flag("--no-tune", untuned, "Do not call tune_process");
+  app.add_flag("--one-line", settings.one_line, "Print each benchmark's figures in one line");
   CLI11_PARSE(app, argc, argv);
-  Bench bench(server, options);
-  benchmarks.at(name)(bench);
-  return 0;
+  if (!untuned) telemat::tune_process();
+  int status = 0;
+  for (const std::string& name : names) {
+    try {
+      Bench bench(name, settings);
+      benchmarks.at(name)(bench);
+    } catch (const std::exception& failure) {
+      std::cerr << "telemat-bench: " << name << ": " << failure.what() << '\n';
+      status = 1;
+    }
+  }
+  return status;
 } catch (const std::exception& failure) {
   std::cerr << "telemat-bench: " << failure.what() << '\n';
   return 1;

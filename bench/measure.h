@@ -1,53 +1,95 @@
-// What the benchmarks share: random data, medians, and the lines that bench.py reads.
+// What the benchmarks share: settings, random data and medians.
 #pragma once
 
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
+#include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "bench/output.h"
 #include "telemat/client.h"
 
 namespace telemat::bench {
 
-/// A client, and the report of its last job.
-struct Bench {
-  Bench(const std::string& address, ClientOptions options)
-      : node(address, observed(std::move(options))) {}
+inline constexpr double kMiB = 1 << 20;
 
+/// What the command line may change. A benchmark has its own default for whatever is unset.
+struct Settings {
+  std::string server = "127.0.0.1:50051";
+  std::optional<int> server_pid;
+  ClientOptions client;
+  std::optional<double> seconds;  ///< For how long each case is measured.
+  std::optional<int> callers;
+  std::optional<int> in_flight;
+  std::int64_t shrink = 1;  ///< Divides the sides of large matrices.
+  bool one_line = false;
+};
+
+enum class Route : std::uint8_t { kTcp, kSharedMemory };
+
+/// The settings, the output, a client, and the report of that client's last job.
+struct Bench {
+  Bench(const std::string& name, const Settings& chosen)
+      : settings(chosen), output(name, chosen.one_line), node(chosen.server, observed()) {}
+
+  ClientOptions options(Route route) const {
+    ClientOptions options = settings.client;
+    options.use_shared_memory = route == Route::kSharedMemory;
+    return options;
+  }
+
+  /// A new client, with connections of its own.
+  Client connect(Route route) const { return Client(settings.server, options(route)); }
+
+  Settings settings;
+  Output output;
   JobReport last_job;
   Client node;
   Client gpu = node.on_device(0);
 
  private:
-  ClientOptions observed(ClientOptions options) {
+  ClientOptions observed() {
+    ClientOptions options = settings.client;
     options.on_job = [this](const JobReport& job) { last_job = job; };
     return options;
   }
 };
 
-/// Uniform in [-1, 1), by SplitMix64 of each index.
-template <class T>
-std::vector<T> random_values(std::size_t count, std::uint64_t seed) {
-  std::vector<T> values(count);
+/// Calls `work(i)` for each index below `count`, on all cores.
+template <class Work>
+void for_each_index(std::size_t count, Work work) {
   const std::size_t workers = std::max(1U, std::thread::hardware_concurrency());
   std::vector<std::jthread> threads;
   threads.reserve(workers);
   for (std::size_t worker = 0; worker < workers; ++worker) {
     threads.emplace_back([&, worker] {
-      for (std::size_t i = count * worker / workers; i < count * (worker + 1) / workers; ++i) {
-        std::uint64_t x = ((seed << 40) + i) * 0x9e3779b97f4a7c15;
-        x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-        x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-        values[i] = static_cast<T>(static_cast<double>((x ^ (x >> 31)) >> 11) * 0x1p-52 - 1);
-      }
+      const std::size_t end = count * (worker + 1) / workers;
+      for (std::size_t i = count * worker / workers; i < end; ++i) work(i);
     });
   }
-  threads.clear();
+}
+
+/// Uniform in [-1, 1), by SplitMix64 of each index.
+template <class T>
+void fill_random(std::span<T> values, std::uint64_t seed) {
+  for_each_index(values.size(), [=](std::size_t i) {
+    std::uint64_t x = ((seed << 40) + i) * 0x9e3779b97f4a7c15;
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    values[i] = static_cast<T>(static_cast<double>((x ^ (x >> 31)) >> 11) * 0x1p-52 - 1);
+  });
+}
+
+template <class T>
+std::vector<T> random_values(std::size_t count, std::uint64_t seed) {
+  std::vector<T> values(count);
+  fill_random<T>(values, seed);
   return values;
 }
 
@@ -69,9 +111,9 @@ double median_of(int count, Sample sample) {
   return samples[samples.size() / 2];
 }
 
-/// One line of output: a case's name, a tab, and its work (bytes or operations) a second.
-inline void report(const std::string& name, double work, double seconds) {
-  std::printf("%s\t%.6e\n", name.c_str(), work / seconds);
+/// Reports a case whose one figure is its work (bytes or operations) a second.
+inline void report(Bench& bench, const std::string& name, double work, double seconds) {
+  bench.output.add(name, {{"rate", work / seconds}});
 }
 
 /// Says on standard error where a call's wall time went, by the server's account of the last job.
@@ -85,6 +127,21 @@ inline void require(bool right, const std::string& name) {
   if (!right) throw std::runtime_error("wrong answer in " + name);
 }
 
+/// How much memory the server shares with its clients, which shows that a route was really taken.
+inline Figure shared_memory(const Client& gpu) {
+  return {"shared_mib", static_cast<double>(gpu.status().shared_memory_bytes) / kMiB};
+}
+
+/// Returns once the server has gone for `seconds` without finishing a kernel.
+inline void await_no_new_kernels(const Client& gpu, double seconds) {
+  const auto built_kernels = [&] { return gpu.status().devices.at(0).built_kernels; };
+  for (std::uint64_t built = built_kernels();;) {
+    std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+    const std::uint64_t before = std::exchange(built, built_kernels());
+    if (built == before) return;
+  }
+}
+
 void run_add(Bench& bench);
 void run_reduce(Bench& bench);
 void run_matmul(Bench& bench);
@@ -95,8 +152,19 @@ void run_fused_chain(Bench& bench);
 void run_add_transposed(Bench& bench);
 void run_topk(Bench& bench);
 void run_kmeans_step(Bench& bench);
-void run_round_trip(Bench& bench);
-void run_raw_tcp();
+void run_raw_tcp(Bench& bench);
+void run_remote_4096(Bench& bench);
+void run_remote_1024(Bench& bench);
+void run_shm_4096(Bench& bench);
+void run_chart(Bench& bench);
+void run_small_latency(Bench& bench);
+void run_small_rate(Bench& bench);
+void run_delay(Bench& bench);
+void run_search_rate(Bench& bench);
+void run_idle(Bench& bench);
+void run_scale_tcp(Bench& bench);
+void run_scale_shared(Bench& bench);
+void run_scale_clients(Bench& bench);
 
 // These are no rows of bench.py, and print for people.
 void run_sweep(Bench& bench);

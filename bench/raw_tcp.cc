@@ -53,7 +53,7 @@ void move_share(std::size_t block, Move move) {
 
 }  // namespace
 
-void run_raw_tcp() {
+void run_raw_tcp(Bench& bench) {
   const std::vector<float> sent = random_values<float>(kTransferBytes / sizeof(float), 5);
   std::vector<float> received(sent.size());
   const std::array<Connection, kConnections> connections;
@@ -74,7 +74,7 @@ void run_raw_tcp() {
   for (const std::size_t kib : {256, 1024, 4096}) {
     const double seconds = median_of(5, [&] { return wall_seconds([&] { transfer(kib << 10); }); });
     require(received == sent, "raw TCP");
-    report("blocks of " + std::to_string(kib) + " KiB", kTransferBytes, seconds);
+    report(bench, "blocks of " + std::to_string(kib) + " KiB", kTransferBytes, seconds);
   }
 }
 

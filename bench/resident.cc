@@ -83,7 +83,7 @@ void run_products(Bench& bench, const std::string& name, std::int64_t side, doub
   for (int i = 0; i < 10; ++i) {
     require(is_product(products[i].array(), hosts[i / 2], hosts[5 + i % 2], i, tolerance), name);
   }
-  report(name, 20 * std::pow(side, 3), seconds);
+  report(bench, name, 20 * std::pow(side, 3), seconds);
 }
 
 }  // namespace
@@ -97,7 +97,8 @@ void run_add(Bench& bench) {
   const double seconds = device_seconds(bench, result, [&](int i) { return x[i] + y[i]; });
   std::ranges::transform(a, b, a.begin(), std::plus<>{});
   require(result.get<float>() == a, "add");
-  report("float32 16384x16384", 3.0 * static_cast<double>(x[0].type().size_bytes()), seconds);
+  report(bench, "float32 16384x16384", 3.0 * static_cast<double>(x[0].type().size_bytes()),
+         seconds);
 }
 
 void run_reduce(Bench& bench) {
@@ -117,7 +118,8 @@ void run_reduce(Bench& bench) {
         });
         const Array got = result.array();
         for (const Expected& e : expected) require(matches(op, got, e), name);
-        report(name, static_cast<double>(x[0].type().size_bytes() + got.bytes().size()), seconds);
+        report(bench, name, static_cast<double>(x[0].type().size_bytes() + got.bytes().size()),
+               seconds);
       }
     }
   }

@@ -4,13 +4,13 @@
 namespace telemat::bench {
 namespace {
 
-constexpr std::int64_t kSide = 8192;
+constexpr std::int64_t kShardedSide = 8192;
 
 void run_product(Bench& bench, const Client& client, bool shard) {
-  const std::vector<float> a = random_values<float>(kSide * kSide, 20);
-  const std::vector<float> b = random_values<float>(kSide * kSide, 21);
-  const Tensor x = client.upload(std::span{a}, {kSide, kSide}, {.shard = shard});
-  const Tensor y = client.upload(std::span{b}, {kSide, kSide}, {.shard = shard});
+  const std::vector<float> a = random_values<float>(kShardedSide * kShardedSide, 20);
+  const std::vector<float> b = random_values<float>(kShardedSide * kShardedSide, 21);
+  const Tensor x = client.upload(std::span{a}, {kShardedSide, kShardedSide}, {.shard = shard});
+  const Tensor y = client.upload(std::span{b}, {kShardedSide, kShardedSide}, {.shard = shard});
   // Every sample moves these anew, which shows that no replica is standing in.
   const std::size_t others = shard ? client.status().devices.size() - 1 : 0;
   const std::string name = "float32 8192";
@@ -24,7 +24,7 @@ void run_product(Bench& bench, const Client& client, bool shard) {
   });
   profile(bench, name, seconds);
   require(is_product(product.array(), a, b, 0, 1e-6), name);
-  report(name, 2 * std::pow(kSide, 3), seconds);
+  report(bench, name, 2 * std::pow(kShardedSide, 3), seconds);
 }
 
 }  // namespace

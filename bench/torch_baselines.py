@@ -1,12 +1,15 @@
-"""The baselines that PyTorch gives, in this process. Each is work a second, by case."""
+"""The baselines that PyTorch gives with no service. Each yields its cases' names and figures."""
 
 import statistics
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from cases import Figures, Scale
+from sampling import one_at_a_time, random_matrices, require_product, wall_seconds
+
+Baseline = Iterator[tuple[str, Figures]]
 
 REPEATS = 21
 SIDE = 16384
@@ -30,14 +33,8 @@ def _settled_median(sample: Callable[[], float]) -> float:
 
 def _wall_seconds(work: Callable[[], object]) -> float:
     """Times a call that ends by waiting for the GPU."""
-
-    def sample() -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
     work()  # It may compile, which must not count as settling.
-    return _settled_median(sample)
+    return _settled_median(lambda: wall_seconds(work))
 
 
 def _device_seconds(work: Callable[[], object]) -> float:
@@ -55,22 +52,18 @@ def _device_seconds(work: Callable[[], object]) -> float:
     return _median(sample)
 
 
-def usable() -> bool:
-    return bool(torch.cuda.is_available())
+def _device(scale: Scale) -> str:
+    return "cpu" if scale.trial and not torch.cuda.is_available() else "cuda"
 
 
-def release_memory() -> None:
-    torch.cuda.empty_cache()
-
-
-def add() -> dict[str, float]:
+def add(_: Scale) -> Baseline:
     a, b, out = _uniform(SIDE), _uniform(SIDE), _uniform(SIDE)
-    return {"add": 3 * a.nbytes / _device_seconds(lambda: torch.add(a, b, out=out))}
+    yield "add", {"rate": 3 * a.nbytes / _device_seconds(lambda: torch.add(a, b, out=out))}
 
 
-def copy() -> dict[str, float]:
+def copy(_: Scale) -> Baseline:
     source, out = _uniform(SIDE), _uniform(SIDE)
-    return {"copy": 2 * source.nbytes / _device_seconds(lambda: out.copy_(source))}
+    yield "copy", {"rate": 2 * source.nbytes / _device_seconds(lambda: out.copy_(source))}
 
 
 def _products(dtype: Any, side: int) -> float:
@@ -85,39 +78,39 @@ def _products(dtype: Any, side: int) -> float:
     return 20 * side**3 / _wall_seconds(work)
 
 
-def matmul() -> dict[str, float]:
+def matmul(_: Scale) -> Baseline:
     torch.set_float32_matmul_precision("highest")
-    return {
-        "bfloat16 8192": _products(torch.bfloat16, 8192),
-        "float32 4096": _products(torch.float32, 4096),
-        "float64 4096": _products(torch.float64, 4096),
-    }
+    yield "bfloat16 8192", {"rate": _products(torch.bfloat16, 8192)}
+    yield "float32 4096", {"rate": _products(torch.float32, 4096)}
+    yield "float64 4096", {"rate": _products(torch.float64, 4096)}
 
 
-def fused_chain() -> dict[str, float]:
+def fused_chain(_: Scale) -> Baseline:
     def chain(x: Any, y: Any, w: Any) -> Any:
         return torch.sum((x - y) ** 2 * w)
 
     x, y, w = _uniform(SIDE), _uniform(SIDE), _uniform(SIDE)
-    rates = {"eager": 3 * x.nbytes / _wall_seconds(lambda: chain(x, y, w).item())}
+    yield "eager", {"rate": 3 * x.nbytes / _wall_seconds(lambda: chain(x, y, w).item())}
     try:
         compiled = torch.compile(chain)
-        rates["torch.compile"] = 3 * x.nbytes / _wall_seconds(lambda: compiled(x, y, w).item())
+        seconds = _wall_seconds(lambda: compiled(x, y, w).item())
     except Exception as failure:  # It needs Triton and a C compiler, and fails in many ways.
         why = f"{type(failure).__name__}: {failure}".splitlines()[0]
         print(f"torch.compile cannot compile here, so it is left out: {why}", file=sys.stderr)
-    return rates
+    else:
+        yield "torch.compile", {"rate": 3 * x.nbytes / seconds}
 
 
-def topk() -> dict[str, float]:
-    def rate(x: Any) -> float:
-        return float(x.nbytes) / _device_seconds(lambda: torch.topk(x, 10, dim=1))
+def topk(_: Scale) -> Baseline:
+    def rate(x: Any) -> Figures:
+        return {"rate": x.nbytes / _device_seconds(lambda: torch.topk(x, 10, dim=1))}
 
     ascending = torch.arange(65536, device="cuda", dtype=torch.float32).repeat(4096, 1)
-    return {"random rows": rate(_uniform(4096, 65536)), "ascending rows": rate(ascending)}
+    yield "random rows", rate(_uniform(4096, 65536))
+    yield "ascending rows", rate(ascending)
 
 
-def kmeans_step() -> dict[str, float]:
+def kmeans_step(_: Scale) -> Baseline:
     torch.set_float32_matmul_precision("highest")
     x = _uniform(10**6, 128)
     c = x[:256].clone()
@@ -129,7 +122,39 @@ def kmeans_step() -> dict[str, float]:
         counts = torch.zeros(len(c), device="cuda").index_add_(0, labels, ones)
         return (sums / counts[:, None]).cpu()
 
-    return {
-        "2*x@c.T": 1 / _wall_seconds(lambda: step(2 * x @ c.T)),
-        "2*(x@c.T)": 1 / _wall_seconds(lambda: step(2 * (x @ c.T))),
-    }
+    yield "2*x@c.T", {"rate": 1 / _wall_seconds(lambda: step(2 * x @ c.T))}
+    yield "2*(x@c.T)", {"rate": 1 / _wall_seconds(lambda: step(2 * (x @ c.T)))}
+
+
+def pinned_product(scale: Scale) -> Baseline:
+    torch.set_float32_matmul_precision("highest")
+    device, side = _device(scale), 4096 // scale.shrink
+    a, b, c = (torch.empty(side, side, pin_memory=device == "cuda") for _ in range(3))
+    a.numpy()[:], b.numpy()[:] = random_matrices(2, side, side)
+
+    def work() -> None:
+        product = a.to(device, non_blocking=True) @ b.to(device, non_blocking=True)
+        c.copy_(product, non_blocking=True)
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    figures = one_at_a_time(scale.seconds(1), lambda: wall_seconds(work))
+    require_product(a.numpy(), b.numpy(), c.numpy())
+    yield "PyTorch, pinned arrays", figures
+
+
+def search(scale: Scale) -> Baseline:
+    device = _device(scale)
+    table = torch.randn(10**6 // scale.shrink**2, 768, dtype=torch.float16, device=device)
+    query = torch.empty(1, 768, dtype=torch.float16, pin_memory=device == "cuda").normal_()
+
+    def work() -> tuple[Any, Any]:
+        scores, rows = torch.topk(query.to(device, non_blocking=True) @ table.T, 10)
+        return scores.to("cpu", non_blocking=True), rows.cpu()  # The second waits for both.
+
+    figures = one_at_a_time(scale.seconds(1), lambda: wall_seconds(work))
+    scores, rows = work()
+    exact = query.double() @ table[rows[0].to(device)].cpu().double().T
+    if not torch.allclose(scores.double(), exact, rtol=2**-8):
+        raise RuntimeError("wrong answer in the search")
+    yield "PyTorch, one query at a time", figures

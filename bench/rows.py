@@ -1,0 +1,97 @@
+"""The rows: what each one runs, and what it is compared with."""
+
+import enum
+from dataclasses import dataclass
+
+
+class Setting(enum.Enum):
+    """The server that a row's runs use."""
+
+    COMMON = enum.auto()
+    DELAYED = enum.auto()  # The common one, behind a relay.
+    FRESH = enum.auto()  # One for each run, so that earlier work does not count in its memory.
+    FRESH_AT_ONCE = enum.auto()  # The same, for runs that mostly wait, and so can share the host.
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call of telemat-bench. The suffix is added to the names of its cases."""
+
+    arguments: str
+    suffix: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row is judged by its worst case, against that case's baseline or else the best one."""
+
+    id: str
+    runs: tuple[Run, ...]
+    # "peers"; "bench." and a benchmark; or "torch." or "numpy." and a function of their baselines.
+    baseline: str = ""
+    unit: str = "jobs/s"
+    scale: float = 1
+    # Other cases are only printed. None means all cases, and an empty tuple that there is no ratio.
+    judged: tuple[str, ...] | None = None
+    setting: Setting = Setting.COMMON
+    gpus: str | None = None  # The --devices of its fresh servers.
+    limit_seconds: float = 180  # For each run, and for the baseline.
+
+
+def _runs(*benchmarks: str) -> tuple[Run, ...]:
+    return tuple(Run(benchmark) for benchmark in benchmarks)
+
+
+def _tuned_and_not(benchmark: str) -> tuple[Run, ...]:
+    return Run(benchmark), Run(f"{benchmark} --no-tune", ", without tune_process")
+
+
+def _jobs(name: str, runs: tuple[Run, ...], baseline: str, judged: str) -> Row:
+    return Row(name, runs, baseline, judged=(judged,), limit_seconds=25)
+
+
+def _shown(name: str, runs: tuple[Run, ...], setting: Setting, baseline: str = "") -> Row:
+    return Row(name, runs, baseline, judged=(), setting=setting, limit_seconds=40)
+
+
+COMPUTE_ROWS = [
+    Row("add", _runs("add"), "torch.add", "TB/s", 1e12),
+    Row("reduce_worst", _runs("reduce"), "torch.copy", "TB/s", 1e12),
+    Row("matmul_resident", _runs("matmul"), "torch.matmul", "TFLOP/s", 1e12),
+    Row(
+        "sharded_matmul",
+        _runs("sharded"),
+        "bench.unsharded",
+        "TFLOP/s",
+        1e12,
+        setting=Setting.FRESH,
+        gpus="cuda:0,0,0,0",
+    ),
+    Row("fused_chain", _runs("fused_chain"), "torch.fused_chain", "TB/s", 1e12, ("eager",)),
+    Row("add_transposed", _runs("add_transposed"), "torch.copy", "TB/s", 1e12),
+    Row("topk", _runs("topk"), "torch.topk", "TB/s", 1e12, ("random rows",)),
+    Row("kmeans_step", _runs("kmeans_step"), "torch.kmeans_step", "steps/s", 1, ("2*x@c.T",)),
+]
+
+WIRE_ROWS = [
+    _jobs("remote_4096", _runs("remote_4096"), "peers", "TCP"),
+    _jobs("remote_1024", _runs("remote_1024"), "peers", "TCP"),
+    _jobs("shm_4096", _runs("shm_4096"), "torch.pinned_product", "shared arrays"),
+    _jobs("small_latency", _tuned_and_not("small_latency"), "peers", "TCP"),
+    _jobs("small_rate", _tuned_and_not("small_rate"), "peers", "a client each"),
+    _jobs("search_rate", _runs("search_rate"), "torch.search", "a client each"),
+]
+
+SHOWN_ROWS = [
+    _shown("delay", _runs("delay"), Setting.DELAYED),
+    _shown("chart", _runs("chart"), Setting.COMMON, "numpy.products"),
+    _shown("scale_size", _runs("scale_tcp", "scale_shared"), Setting.FRESH),
+    _shown("scale_clients", _runs("scale_clients"), Setting.FRESH),
+    _shown("idle", _runs("idle --callers 16", "idle --callers 160"), Setting.FRESH_AT_ONCE),
+]
+
+UPLOAD = Row("upload", _runs("transfer"), "bench.raw_tcp", "GB/s", 1e9, ("upload", "download"))
+
+ROWS = [*COMPUTE_ROWS, UPLOAD, *WIRE_ROWS, *SHOWN_ROWS]
+ON_ANY_DEVICE = {"upload", "delay", "idle"}
+GROUPS = {"compute": COMPUTE_ROWS, "wire": WIRE_ROWS, "shown": SHOWN_ROWS}

@@ -1,0 +1,102 @@
+"""Measures each side of a row, on the server that it needs."""
+
+import contextlib
+import importlib.util
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+import peers
+from cases import Measured, Scale
+from children import run_baseline
+from programs import Server, run_bench
+from relay import delayed
+from rows import Row, Run, Setting
+
+DELAY_SECONDS = 5e-3  # Each way. telemat-bench counts round trips of twice this.
+
+
+class Runner:
+    """Owns the common server, and replaces it after any failure."""
+
+    def __init__(self, programs: Path, scale: Scale, flags: Sequence[str]) -> None:
+        """The flags are for telemat-bench."""
+        self._programs = programs
+        self._scale = scale
+        self._flags = list(flags)
+        if scale.trial:
+            self._flags[:0] = ["--shrink", str(scale.shrink), "--seconds", str(scale.seconds(1))]
+        self._stack = contextlib.ExitStack()
+        self._common: Server | None = None
+        self._peers: dict[str, Measured] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_common()
+
+    def _stop_common(self) -> None:
+        self._common = None
+        self._stack.close()
+
+    def common_server(self) -> Server:
+        self._common = self._common or self._stack.enter_context(Server(self._programs))
+        return self._common
+
+    def ours(self, row: Row) -> Measured:
+        measured = Measured()
+        if row.setting is Setting.FRESH_AT_ONCE:
+            with ThreadPoolExecutor() as pool:
+                results = list(pool.map(lambda run: self._run(row, run), row.runs))
+        else:
+            results = [self._run(row, run) for run in row.runs]
+        for run, result in zip(row.runs, results, strict=True):
+            measured.extend(result, run.suffix)
+        return measured
+
+    def _run(self, row: Row, run: Run) -> Measured:
+        fresh = row.setting in (Setting.FRESH, Setting.FRESH_AT_ONCE)
+        with contextlib.ExitStack() as stack:
+            try:
+                if fresh:
+                    flags = ["--devices", row.gpus] if row.gpus else []
+                    server = stack.enter_context(Server(self._programs, *flags))
+                else:
+                    server = self.common_server()
+            except RuntimeError as failure:
+                return Measured(failures=[str(failure)])
+            address = server.address
+            if row.setting is Setting.DELAYED:
+                address = stack.enter_context(delayed(address, DELAY_SECONDS))
+            arguments = [*run.arguments.split(), "--server", address]
+            arguments += ["--server-pid", str(server.pid), *self._flags]
+            measured = run_bench(self._programs, arguments, row.limit_seconds)
+            if measured.failures:
+                print(server.account(), file=sys.stderr)
+        if measured.failures and not fresh:
+            self._stop_common()
+        return measured
+
+    def baselines(self, row: Row, rows: Sequence[Row], peer_names: Sequence[str]) -> Measured:
+        """The peers are started once, and then measured for all of `rows`."""
+        library, _, name = row.baseline.partition(".")
+        if not library:
+            return Measured()
+        if library == "bench":
+            return self._run(row, Run(name))
+        if library == "peers":
+            if not self._peers:
+                ids = [other.id for other in rows if other.baseline == "peers"]
+                self._peers = peers.measure(peer_names, ids, self._scale)
+            return self._peers[row.id]
+        return run_baseline(f"{library}_baselines.{name}", (self._scale,), row.limit_seconds)
+
+
+def missing_package(row: Row) -> str | None:
+    """One that the row's baseline needs and this Python lacks."""
+    needed = {"peers": ["torch", "numpy"], "torch": ["torch", "numpy"], "numpy": ["numpy"]}
+    packages = needed.get(row.baseline.partition(".")[0], [])
+    return next((name for name in packages if not importlib.util.find_spec(name)), None)
