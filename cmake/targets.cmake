@@ -6,11 +6,18 @@ if(TELEMAT_SANITIZE)
 endif()
 add_link_options(LINKER:--as-needed)
 
+# Instrumenting the same templates again for each batch is a third of a sanitizer's build.
+set(TELEMAT_UNITY_BATCH_SIZE 7)
+if(TELEMAT_SANITIZE)
+  set(TELEMAT_UNITY_BATCH_SIZE 0)
+endif()
+
 function(telemat_settings target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   # Headers are most of the time of a build, so a target's sources are compiled several at once.
   # Their file-local names must therefore differ.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TELEMAT_UNITY} UNITY_BUILD_BATCH_SIZE 7)
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ${TELEMAT_UNITY} UNITY_BUILD_BATCH_SIZE ${TELEMAT_UNITY_BATCH_SIZE})
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   # Contraction would skip the rounding between the nodes of a group.
   target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wno-sign-compare
@@ -35,5 +42,9 @@ function(telemat_program name)
   # A test's own code takes far longer to compile than to run.
   if(name MATCHES "-tests$" AND NOT TELEMAT_SANITIZE)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+  # Nobody measures under a sanitizer; there the benchmarks only show that they build.
+  if(name MATCHES "-(bench|scaling)$" AND TELEMAT_SANITIZE)
+    target_compile_options(${name} PRIVATE -O0 -fno-sanitize=undefined)
   endif()
 endfunction()

@@ -16,8 +16,10 @@ rm -rf "$stage"
 mkdir -p "$stage"/{bin,lib} "$root/dist"
 cp -r "$root"/{run,README.md,docs} "$build_dir/share" "$stage"
 if [ "${1:-}" = --tests ]; then
-  (cd "$root" && find bench tests/e2e tests/support -name '*.py' -exec cp --parents {} "$stage" \;)
-  cp "$root/tests/requirements.txt" "$stage/tests"
+  # All but the C++ sources, and the test that reads those.
+  tar -C "$root" -c --exclude={'*.cc','*.h',CMakeLists.txt,'.*',__pycache__,test_layers.py} \
+    bench tests | tar -C "$stage" -x
+  find "$stage/tests" -type d -empty -delete
 fi
 
 # The host supplies the C library, and CUDA from its loader path or its usual place.

@@ -34,24 +34,37 @@ def dependencies(build: Path) -> dict[Path, list[Path]]:
     return found
 
 
+def units(build: Path) -> list[dict[Path, str]]:
+    """Our sources with their commands, in the groups that are checked as one, the largest first.
+
+    Reading headers is most of the time, so all the unity files of a target make one group.
+    """
+    groups: dict[Path, dict[Path, str]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"])
+        is_unity = source.parent.name == "Unity"
+        # A unity file includes sources of ours. All else in the build folder is generated.
+        if is_unity or not source.is_relative_to(build):
+            groups.setdefault(source.parent if is_unity else source, {})[source] = entry["command"]
+    return sorted(groups.values(), key=len, reverse=True)
+
+
 def main() -> None:
     tidy, build, cache = (Path(argument) for argument in sys.argv[1:])
     cache.mkdir(parents=True, exist_ok=True)
     reads = dependencies(build)
     settings = [ROOT / ".clang-tidy", ROOT / "tests" / ".clang-tidy"]
 
-    def passes(entry: dict[str, str]) -> bool:
-        source = Path(entry["file"])
-        # A unity file includes sources of ours. All else in the build folder is generated.
-        if source.is_relative_to(build) and source.parent.name != "Unity":
-            return True
+    def passes(unit: dict[Path, str]) -> bool:
+        source, *others = unit
         tests = source.is_relative_to(build / "tests") or source.is_relative_to(ROOT / "tests")
-        key = [str(tidy), entry["command"].replace(str(ROOT), "")]
-        key += map(fingerprint, [*settings, *reads[source]])
+        key = [str(tidy), unit[source].replace(str(ROOT), "")]
+        key += map(fingerprint, [*settings, *(path for each in unit for path in reads[each])])
         stamp = cache / hashlib.sha256("\n".join(key).encode()).hexdigest()
         if stamp.exists():
             return True
         command = [str(tidy), "--quiet", f"--config-file={settings[tests]}", f"-p={build}"]
+        command += [f"--extra-arg=--include={other}" for other in others]
         result = subprocess.run([*command, source], capture_output=True, text=True, check=False)
         if result.returncode == 0:
             stamp.touch()
@@ -60,7 +73,7 @@ def main() -> None:
         return result.returncode == 0
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(passes, json.loads((build / "compile_commands.json").read_text())))
+        results = list(pool.map(passes, units(build)))
     sys.exit(0 if all(results) else 1)
 
 

@@ -230,7 +230,7 @@ def test_stalled_uploads_time_out(client_with):
 def test_a_download_whose_reader_stops_is_cancelled(client_with):
     client = client_with(transfer_timeout="500ms")
     before = client.memory()
-    client.add(np.ones((16 * KIB, 1), np.uint8), np.ones(16 * KIB, np.uint8), named("x"))
+    client.add(np.ones((2 * KIB, 1), np.int64), np.ones(16 * KIB, np.int64), named("x"))
     stream = client.start_download(named("x"))
     next(stream)
     client.delete(named("x"))
@@ -241,7 +241,7 @@ def test_a_download_whose_reader_stops_is_cancelled(client_with):
 
 def test_a_cancelled_download_lets_go_of_its_value(client):
     before = client.memory()
-    client.add(np.ones((8 * KIB, 1), np.uint8), np.ones(8 * KIB, np.uint8), named("x"))
+    client.add(np.ones((KIB, 1), np.int64), np.ones(8 * KIB, np.int64), named("x"))
     stream = client.start_download(named("x"))
     next(stream)
     client.delete(named("x"))
