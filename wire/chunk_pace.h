@@ -11,6 +11,9 @@ namespace telemat::wire {
 /// chunks on many streams would look like a stall.
 class ChunkPace {
  public:
+  static constexpr std::chrono::milliseconds kFast{50};
+  static constexpr std::chrono::seconds kSlow{1};
+
   explicit ChunkPace(std::size_t largest)
       : largest_(largest), smallest_(std::min<std::size_t>(largest, 64 << 10)), size_(smallest_) {}
 
@@ -18,8 +21,8 @@ class ChunkPace {
 
   /// The last chunk took this long to write.
   void wrote(Duration took) {
-    if (took < std::chrono::milliseconds{50}) size_ = std::min(2 * size_, largest_);
-    if (took > std::chrono::seconds{1}) size_ = std::max(size_ / 4, smallest_);
+    if (took < kFast) size_ = std::min(2 * size_, largest_);
+    if (took > kSlow) size_ = std::max(size_ / 4, smallest_);
   }
 
  private:

@@ -1,9 +1,12 @@
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 
 #include "client/cli/eval_command.h"
 #include "client/cli/expression_error.h"
 #include "client/cli/operands.h"
+#include "client/cli/progress_bar.h"
 #include "core/error.h"
 #include "telemat/client.h"
 
@@ -20,9 +23,13 @@ Examples:
   telemat reduce argmax @scores --axis 1
   telemat eval 'sum((a - b)**2, axis=1)' a=a.npy b=@weights)";
 
+constexpr std::chrono::milliseconds kProgressDelay{300};
+
 struct Arguments {
   std::string server = "127.0.0.1:50051";
   std::optional<std::uint32_t> device;
+  std::string progress = "auto";
+  std::string shared_memory = "auto";
   std::string a, b, name;
   std::optional<std::string> output;
   MatMulOptions product;
@@ -81,6 +88,15 @@ void describe_commands(CLI::App& app, Arguments& arguments) {
          "--device", [&](std::uint32_t index) { arguments.device = index; },
          "Work on this device of the server; by default it chooses")
       ->check(whole_number());
+  app.add_option("--progress", arguments.progress,
+                 "Show transfers as a bar; auto is long ones, on a terminal")
+      ->check(CLI::IsMember({"auto", "always", "never"}))
+      ->capture_default_str();
+  app.add_option("--shared-memory", arguments.shared_memory,
+                 "Share memory with a server on this host")
+      ->envname("TELEMAT_SHARED_MEMORY")
+      ->check(CLI::IsMember({"auto", "off"}))
+      ->capture_default_str();
   add_binary(app, "add", "Add two tensors, with broadcasting", arguments);
 
   CLI::App& matmul = *add_binary(app, "matmul", "Take a matrix product", arguments).alias("mul");
@@ -157,7 +173,14 @@ std::string devices_of(const TensorInfo& info) {
 }
 
 void run(const std::string& command, const Arguments& arguments) {
-  Client client(arguments.server, {.send_long_recordings = !arguments.eval.explain});
+  const bool always = arguments.progress == "always";
+  ProgressBar bar(std::cerr, always ? Duration::zero() : kProgressDelay);
+  ClientOptions options{.use_shared_memory = arguments.shared_memory != "off",
+                        .send_long_recordings = !arguments.eval.explain};
+  if (always || (arguments.progress == "auto" && isatty(STDERR_FILENO) == 1)) {
+    options.on_progress = [&](const Progress& progress) { bar.show(progress); };
+  }
+  Client client(arguments.server, std::move(options));
   // Neither should have to fit on one device on its way.
   const bool downloads = command == "get" && !arguments.output.value_or("").starts_with('@');
   if (arguments.device && !downloads && !arguments.put.shard)

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <memory>
+#include <mutex>
 #include <optional>
-#include <span>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -10,6 +12,7 @@
 #include "core/error.h"
 #include "core/program.h"
 #include "telemat/client.h"
+#include "wire/chunk_pace.h"
 
 namespace grpc {
 class Channel;
@@ -24,10 +27,37 @@ namespace telemat::detail {
 struct CallOptions {
   std::stop_token stop{};
   std::optional<std::chrono::milliseconds> deadline{};  ///< The client's, if not set.
+  bool wait_for_connection = false;  ///< Keep trying to connect, until the deadline.
+};
+
+/// The size of chunk that one direction of a connection has lately carried in good time.
+/// Thread-safe.
+class LinkPace {
+ public:
+  explicit LinkPace(std::size_t largest) : largest_(largest), pace_(largest) {}
+
+  std::size_t size();
+  void carried(std::size_t size_bytes, Duration took);
+
+ private:
+  const std::size_t largest_;
+  std::mutex mutex_;
+  wire::ChunkPace pace_;
+  Time last_use_;
+};
+
+/// A channel that carries transfers.
+struct Link {
+  Link(std::shared_ptr<grpc::Channel> own, std::size_t chunk_bytes)
+      : channel(std::move(own)), up(chunk_bytes), down(chunk_bytes) {}
+
+  const std::shared_ptr<grpc::Channel> channel;
+  LinkPace up;
+  LinkPace down;
 };
 
 /// The channels to one server: one for short calls, so that they never queue behind bulk data,
-/// and several for transfers. Thread-safe. Every method waits for its calls to end.
+/// and several for transfers. Thread-safe.
 class Connection {
  public:
   using Message = google::protobuf::MessageLite;
@@ -35,28 +65,29 @@ class Connection {
   Connection(std::string address, const ClientOptions& options);
 
   const std::string& address() const { return address_; }
+  const std::shared_ptr<grpc::Channel>& control() const { return control_; }
+  std::optional<std::chrono::milliseconds> deadline() const { return deadline_; }
+  std::size_t chunk_bytes() const { return chunk_bytes_; }
 
-  /// `method` is such as "ComputeService/Execute".
+  /// Makes a call of one message each way, and waits. `method` is such as
+  /// "StatusService/GetStatus".
   Status call(const char* method, const Message& request, Message& response,
               const CallOptions& options = {}) const;
 
-  /// gRPC has let go of `bytes` when this returns.
-  Status upload(const LeasedId& id, const TensorType& type, std::span<const std::byte> bytes,
-                const Placement& placement, const std::stop_token& stop) const;
+  /// The bulk channels that are not failing to connect. With none, the control channel.
+  std::vector<Link*> links() const;
 
-  /// `out` has the tensor's size.
-  Status download(const LeasedId& id, std::span<std::byte> out, const std::stop_token& stop) const;
+  /// Leaves only the control channel, for good. Returns false if that was so already.
+  bool abandon_bulk() const { return !bulk_abandoned_.exchange(true); }
 
  private:
-  friend class Stream;
-
-  std::size_t stripes_for(std::size_t size_bytes) const;
-
   std::string address_;
   std::optional<std::chrono::milliseconds> deadline_;
   std::size_t chunk_bytes_;
   std::shared_ptr<grpc::Channel> control_;
-  std::vector<std::shared_ptr<grpc::Channel>> bulk_;
+  mutable Link control_link_;
+  mutable std::deque<Link> bulk_;
+  mutable std::atomic<bool> bulk_abandoned_ = false;
 };
 
 }  // namespace telemat::detail

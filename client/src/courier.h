@@ -40,6 +40,9 @@ class Courier {
   StatusOr<HostBlock> allocate(const std::shared_ptr<Lease>& lease, std::size_t size_bytes);
 
  private:
+  class Parts;
+
+  const std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace telemat::detail

@@ -26,14 +26,21 @@ StatusOr<std::shared_ptr<Lease>> Lease::open(std::shared_ptr<const Connection> c
   *request.mutable_ttl() = google::protobuf::util::TimeUtil::MillisecondsToDuration(ttl.count());
   v1::OpenLeaseResponse response;
   RETURN_IF_ERROR(connection->call("TensorService/OpenLease", request, response, {stop}));
-  return std::make_shared<Lease>(std::move(connection), response.lease(), ttl);
+  std::optional<LocalAccess> local;
+  if (response.has_local()) {
+    local = {response.local().directory(), response.local().ticket(), response.local().proof()};
+  }
+  return std::make_shared<Lease>(std::move(connection), response.lease(), ttl, response.instance(),
+                                 std::move(local));
 }
 
 Lease::Lease(std::shared_ptr<const Connection> connection, std::string id,
-             std::chrono::milliseconds ttl)
+             std::chrono::milliseconds ttl, std::string instance, std::optional<LocalAccess> local)
     : connection_(std::move(connection)),
       id_(std::move(id)),
       ttl_(ttl),
+      instance_(std::move(instance)),
+      local_(std::move(local)),
       keeper_([this](const std::stop_token& stop) { keep(stop); }) {}
 
 Lease::~Lease() {
@@ -48,17 +55,23 @@ Lease::~Lease() {
       .IgnoreError();
 }
 
-void Lease::release(std::uint64_t id) {
+std::shared_ptr<LocalLink> Lease::local_link() {
+  if (!local_ || gone_) return nullptr;
+  std::call_once(local_tried_, [&] { local_link_ = LocalLink::connect(instance_, *local_); });
+  return local_link_ != nullptr && local_link_->usable() ? local_link_ : nullptr;
+}
+
+void Lease::release(std::uint64_t id, std::size_t size_bytes) {
   const std::scoped_lock lock(mutex_);
   if (gone_) return;
-  unconfirmed_.insert(id);
+  unconfirmed_.emplace(id, size_bytes);
   if (!gathering_) released_.notify_one();
 }
 
 std::vector<LeasedId> Lease::releases() {
   const std::scoped_lock lock(mutex_);
   std::vector<LeasedId> ids;
-  for (const std::uint64_t id : unconfirmed_) {
+  for (const auto& [id, size_bytes] : unconfirmed_) {
     if (ids.size() == kMostReleasesAtOnce) break;
     ids.push_back({id_, id});
   }
@@ -70,13 +83,21 @@ void Lease::confirm(const std::vector<LeasedId>& released) {
   for (const LeasedId& id : released) unconfirmed_.erase(id.id);
 }
 
-Status Lease::renew(const std::stop_token& stop) {
+std::optional<std::size_t> Lease::releasing_bytes() {
+  const std::scoped_lock lock(mutex_);
+  if (unconfirmed_.empty()) return std::nullopt;
+  std::size_t total = 0;
+  for (const auto& [id, size_bytes] : unconfirmed_) total += size_bytes;
+  return total;
+}
+
+Status Lease::renew_with(const CallOptions& options) {
   const std::vector<LeasedId> released = releases();
   v1::RenewLeaseRequest request;
   request.set_lease(id_);
   for (const LeasedId& id : released) request.add_release(id.id);
   v1::RenewLeaseResponse response;
-  Status status = connection_->call("TensorService/RenewLease", request, response, {stop, ttl_});
+  Status status = connection_->call("TensorService/RenewLease", request, response, options);
   if (status.ok()) confirm(released);
   if (has_reason(status, reason::kLeaseGone)) gone_ = true;
   return status;
@@ -95,7 +116,7 @@ void Lease::keep(const std::stop_token& stop) {
       released_.wait_for(lock, stop, kReleaseDelay, never);
       gathering_ = false;
       // The jobs that carried them have renewed the lease too, and a call would slow the next.
-      const auto is_left = [&](std::uint64_t id) { return unconfirmed_.contains(id); };
+      const auto is_left = [&](const auto& entry) { return unconfirmed_.contains(entry.first); };
       if (std::ranges::none_of(due, is_left)) continue;
     }
     lock.unlock();

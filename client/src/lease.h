@@ -2,13 +2,13 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <future>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "client/src/connection.h"
+#include "client/src/local_link.h"
 
 namespace telemat::detail {
 
@@ -19,39 +19,63 @@ class Lease {
                                                std::chrono::milliseconds ttl,
                                                const std::stop_token& stop);
 
-  Lease(std::shared_ptr<const Connection> connection, std::string id,
-        std::chrono::milliseconds ttl);
+  Lease(std::shared_ptr<const Connection> connection, std::string id, std::chrono::milliseconds ttl,
+        std::string instance, std::optional<LocalAccess> local);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
   LeasedId new_id() { return {id_, next_id_++}; }
 
-  /// Releases the id soon, without waiting.
-  void release(std::uint64_t id);
+  /// The server process that holds the lease.
+  const std::string& instance() const { return instance_; }
+
+  /// The server's local socket, which the first call connects to. Null if it is out of reach.
+  std::shared_ptr<LocalLink> local_link();
+
+  /// Releases the id, which holds `size_bytes`, soon and without waiting.
+  void release(std::uint64_t id, std::size_t size_bytes);
 
   /// The releases that the server has not confirmed. A job carries them, so that their memory is
   /// free before it needs its own.
   std::vector<LeasedId> releases();
   void confirm(const std::vector<LeasedId>& released);
 
+  /// What the unconfirmed releases hold, if there are any.
+  std::optional<std::size_t> releasing_bytes();
+
+  /// Whether an upload may overtake releases that hold little memory. This ends once one that did
+  /// has been refused for memory, and the upload is then worth trying again under a new id.
+  bool defers_releases() const { return defers_releases_; }
+  void stop_deferring_releases() { defers_releases_ = false; }
+
   /// Renews the lease now, and delivers the releases.
-  Status renew(const std::stop_token& stop);
+  Status renew(const std::stop_token& stop) { return renew_with({stop, ttl_}); }
+  /// The same, but if there is no connection it waits so long for one.
+  Status renew_within(std::chrono::milliseconds patience, const std::stop_token& stop) {
+    return renew_with({stop, patience, true});
+  }
 
   /// Whether the server has said that it no longer has the lease.
   bool gone() const { return gone_; }
 
  private:
+  Status renew_with(const CallOptions& options);
   void keep(const std::stop_token& stop);
 
   const std::shared_ptr<const Connection> connection_;
   const std::string id_;
   const std::chrono::milliseconds ttl_;
+  const std::string instance_;
+  const std::optional<LocalAccess> local_;
+  std::once_flag local_tried_;
+  std::shared_ptr<LocalLink> local_link_;
+  std::atomic<bool> defers_releases_ = true;
   std::atomic<std::uint64_t> next_id_ = 1;
   std::atomic<bool> gone_ = false;
   std::mutex mutex_;
   std::condition_variable_any released_;
-  std::set<std::uint64_t> unconfirmed_;
+  std::map<std::uint64_t, std::size_t> unconfirmed_;  ///< With their sizes.
   bool gathering_ = false;  ///< The keeper knows of them, and need not be woken.
   std::jthread keeper_;
 };
@@ -59,15 +83,15 @@ class Lease {
 /// An id under a lease, released when this goes. Whatever has sent a job that uses it holds a
 /// reference until the reply.
 struct Remote {
-  explicit Remote(std::shared_ptr<Lease> owner) : lease(std::move(owner)), id(lease->new_id()) {}
+  explicit Remote(std::shared_ptr<Lease> owner, std::size_t size = 0)
+      : lease(std::move(owner)), id(lease->new_id()), size_bytes(size) {}
   Remote(const Remote&) = delete;
   Remote& operator=(const Remote&) = delete;
-  ~Remote() { lease->release(id.id); }
+  ~Remote() { lease->release(id.id, size_bytes); }
 
   const std::shared_ptr<Lease> lease;
   const LeasedId id;
-  /// Valid if its job was sent without waiting. Set before the Remote is shared.
-  std::shared_future<Status> outcome;
+  const std::size_t size_bytes;
 };
 
 using RemoteRef = std::shared_ptr<Remote>;

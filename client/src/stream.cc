@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "core/clock.h"
-#include "telemat/v1/error.pb.h"
+#include "wire/errors.h"
 #include "wire/frames.h"
 #include "wire/tuning.h"
 
@@ -19,16 +19,12 @@ grpc::CompletionQueue& thread_queue() {
   return queue;
 }
 
-}  // namespace
-
-Stream::Stream(const Connection& connection, const CallOptions& options)
-    : connection_(connection), queue_(thread_queue()), on_stop_(options.stop, Cancel{this}) {
-  if (const auto deadline = options.deadline ? options.deadline : connection.deadline_) {
-    context_.set_deadline(std::chrono::system_clock::now() + *deadline);
-  }
+void limit_call(grpc::ClientContext& context, std::optional<std::chrono::milliseconds> deadline) {
+  if (deadline) context.set_deadline(std::chrono::system_clock::now() + *deadline);
 }
 
-bool Stream::poll() {
+/// Whether the one operation under way finished within the time that is worth polling for.
+bool poll_thread_queue() {
   // One thread at a time, or many callers would take all the cores.
   static std::mutex turn;
   const std::unique_lock lock(turn, std::try_to_lock);
@@ -37,7 +33,7 @@ bool Stream::poll() {
   void* tag = nullptr;
   bool ok = false;
   while (Clock::now() < give_up) {
-    if (queue_.AsyncNext(&tag, &ok, gpr_time_0(GPR_CLOCK_MONOTONIC)) ==
+    if (thread_queue().AsyncNext(&tag, &ok, gpr_time_0(GPR_CLOCK_MONOTONIC)) ==
         grpc::CompletionQueue::GOT_EVENT) {
       return true;
     }
@@ -45,72 +41,115 @@ bool Stream::poll() {
   return false;
 }
 
-bool Stream::wait() {
-  void* tag = nullptr;
-  bool ok = false;
-  return queue_.Next(&tag, &ok) && ok;
-}
-
-Status Stream::exchange(const char* method, const grpc::ByteBuffer& request,
-                        grpc::ByteBuffer& response) {
-  const std::string path = path_of(method);
-  const auto call =
-      grpc::GenericStub(connection_.control_).PrepareUnaryCall(&context_, path, request, &queue_);
-  grpc::Status status;
-  call->StartCall();
-  call->Finish(&response, &status, this);
-  if (!poll()) wait();
-  return translate(status);
-}
-
-void Stream::open(const char* method, std::size_t channel) {
-  call_ = grpc::GenericStub(connection_.bulk_[channel])
-              .PrepareCall(&context_, path_of(method), &queue_);
-  call_->StartCall(this);
-  started_ = wait();
-}
-
-bool Stream::write(const grpc::ByteBuffer& frame) {
-  if (started_) call_->Write(frame, this);
-  return started_ && wait();
-}
-
-bool Stream::close_writing() {
-  if (started_) call_->WritesDone(this);
-  return started_ && wait();
-}
-
-bool Stream::read(grpc::ByteBuffer& frame) {
-  if (started_) call_->Read(&frame, this);
-  return started_ && wait();
-}
-
-Status Stream::finish() {
-  grpc::Status status;
-  call_->Finish(&status, this);
-  wait();
-  return translate(status);
-}
-
-Status Stream::translate(const grpc::Status& status) const {
-  if (status.ok()) return OkStatus();
-  const auto code = static_cast<absl::StatusCode>(status.error_code());
-  const auto& trailers = context_.GetServerTrailingMetadata();
-  if (const auto found = trailers.find(wire::kErrorTrailer); found != trailers.end()) {
-    v1::Error details;
-    if (details.ParseFromArray(found->second.data(), static_cast<int>(found->second.size()))) {
-      const auto& delay = details.retry_delay();
-      const auto delay_ms = static_cast<int>(delay.seconds() * 1000 + delay.nanos() / 1'000'000);
-      return make_error({code, details.reason().c_str(), delay_ms}, details.message());
-    }
+std::optional<v1::Error> error_trailer(const grpc::ClientContext& context) {
+  const auto& trailers = context.GetServerTrailingMetadata();
+  const auto found = trailers.find(wire::kErrorTrailer);
+  v1::Error details;
+  if (found == trailers.end() ||
+      !details.ParseFromArray(found->second.data(), static_cast<int>(found->second.size()))) {
+    return std::nullopt;
   }
+  return details;
+}
+
+}  // namespace
+
+Status translate(const grpc::Status& status, const grpc::ClientContext& context,
+                 const std::string& address) {
+  if (status.ok()) return OkStatus();
+  if (std::optional<v1::Error> details = error_trailer(context)) {
+    details->set_code(status.error_code());
+    return wire::decode(*details);
+  }
+  const auto code = static_cast<absl::StatusCode>(status.error_code());
   if (code == absl::StatusCode::kUnavailable) {
-    return error(reason::kNoConnection, "cannot reach a telemat server at ", connection_.address(),
+    return error(reason::kNoConnection, "cannot reach a telemat server at ", address,
                  "; check the address, and that the server is running (", status.error_message(),
                  ")");
   }
-  return {code, absl::StrCat("the call to ", connection_.address(),
-                             " did not finish: ", status.error_message())};
+  return {code, absl::StrCat("the call to ", address, " did not finish: ", status.error_message())};
+}
+
+Status call_once(const Connection& connection, const char* method, const grpc::ByteBuffer& request,
+                 grpc::ByteBuffer& response, const CallOptions& options) {
+  grpc::ClientContext context;
+  limit_call(context, options.deadline ? options.deadline : connection.deadline());
+  if (options.wait_for_connection) context.set_wait_for_ready(true);
+  const std::stop_callback on_stop(options.stop, [&] { context.TryCancel(); });
+  const std::string path = path_of(method);
+  const auto call = grpc::GenericStub(connection.control())
+                        .PrepareUnaryCall(&context, path, request, &thread_queue());
+  grpc::Status status;
+  call->StartCall();
+  call->Finish(&response, &status, &status);
+  void* tag = nullptr;
+  bool ok = false;
+  if (!poll_thread_queue()) thread_queue().Next(&tag, &ok);
+  return translate(status, context, connection.address());
+}
+
+Stream::Stream(const Connection& connection, const Link& link, const char* method,
+               const std::stop_token& stop)
+    : connection_(connection), on_stop_(stop, Cancel{this}) {
+  limit_call(context_, connection.deadline());
+  // The headers then go with the first message, and StartCall has no step to wait for.
+  context_.set_initial_metadata_corked(true);
+  call_ = grpc::GenericStub(link.channel).PrepareCall(&context_, path_of(method), &thread_queue());
+  call_->StartCall(nullptr);
+}
+
+void Stream::write(const grpc::ByteBuffer& frame, bool last) {
+  writing_ = true;
+  open_ = !last;
+  if (last) {
+    call_->WriteLast(frame, {}, &write_);
+  } else {
+    call_->Write(frame, &write_);
+  }
+  // Reading from the start is how a refusal is noticed while there is still much to write.
+  if (!std::exchange(reading_, true)) call_->Read(&incoming_, &read_);
+}
+
+void Stream::close_writing() {
+  if (!writable()) return;
+  writing_ = true;
+  open_ = false;
+  call_->WritesDone(&close_);
+}
+
+void Stream::next(Event& event) {
+  while (true) {
+    void* tag = nullptr;
+    bool ok = false;
+    thread_queue().Next(&tag, &ok);
+    const auto [stream, step] = *static_cast<const Tag*>(tag);
+    event.stream = stream;
+    if (stream->completed(step, ok, event)) return;
+  }
+}
+
+bool Stream::completed(Step step, bool ok, Event& event) {
+  if (step == Step::kFinish) {
+    event.kind = Event::Kind::kEnded;
+    return true;
+  }
+  if (step == Step::kRead && ok) {
+    event.kind = Event::Kind::kMessage;
+    event.message.Clear();
+    event.message.Swap(&incoming_);
+    call_->Read(&incoming_, &read_);
+    return true;
+  }
+  (step == Step::kRead ? reading_ : writing_) = false;
+  if (!ok) open_ = false;
+  if (!reading_ && !writing_) call_->Finish(&status_, &finish_);
+  event.kind = Event::Kind::kWritten;
+  return step == Step::kWrite && ok;
+}
+
+std::string Stream::refuser() const {
+  const std::optional<v1::Error> details = error_trailer(context_);
+  return details ? details->instance() : std::string();
 }
 
 }  // namespace telemat::detail

@@ -1,3 +1,5 @@
+// Calls with raw messages. Each runs on its thread's own completion queue, since making one for
+// each call would cost time.
 #pragma once
 
 #include <grpcpp/client_context.h>
@@ -9,43 +11,73 @@
 
 namespace telemat::detail {
 
-/// One call with raw messages, driven by one thread. Each step waits for its result.
+/// How a call to `address` ended, with the server's own Error if it sent one.
+Status translate(const grpc::Status& status, const grpc::ClientContext& context,
+                 const std::string& address);
+
+/// A whole call of one message each way, on the control channel. The thread must have no Stream.
+Status call_once(const Connection& connection, const char* method, const grpc::ByteBuffer& request,
+                 grpc::ByteBuffer& response, const CallOptions& options);
+
+/// A streaming call. One thread drives all that it has made, and only `next` waits. The call starts
+/// with its first write, and must then be kept until it has ended.
 class Stream {
  public:
-  Stream(const Connection& connection, const CallOptions& options);
+  struct Event {
+    enum class Kind : std::uint8_t { kWritten, kMessage, kEnded };
+
+    Stream* stream = nullptr;
+    Kind kind = Kind::kEnded;
+    grpc::ByteBuffer message{};
+  };
+
+  /// Waits for something to happen to one of this thread's streams. A write that fails is not
+  /// reported, but its stream ends.
+  static void next(Event& event);
+
+  Stream(const Connection& connection, const Link& link, const char* method,
+         const std::stop_token& stop);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream() = default;
 
-  /// A whole call of one message each way.
-  Status exchange(const char* method, const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
-
-  /// Starts a streaming call on a bulk channel. Every path must then reach `finish`.
-  void open(const char* method, std::size_t channel);
-  /// Each gives false once the stream has ended; `finish` tells why.
-  bool write(const grpc::ByteBuffer& frame);
-  bool close_writing();
-  bool read(grpc::ByteBuffer& frame);
+  bool writable() const { return open_ && !writing_; }
+  /// The stream must be writable.
+  void write(const grpc::ByteBuffer& frame, bool last);
+  /// Does nothing unless the stream is writable.
+  void close_writing();
   void cancel() { context_.TryCancel(); }
-  Status finish();
+
+  /// Once it has ended: how, and which server process refused it, if one did.
+  Status status() const { return translate(status_, context_, connection_.address()); }
+  std::string refuser() const;
 
  private:
+  enum class Step : std::uint8_t { kWrite, kClose, kRead, kFinish };
+  struct Tag {
+    Stream* stream;
+    Step step;
+  };
   struct Cancel {
     Stream* stream;
     void operator()() const { stream->cancel(); }
   };
 
-  /// Whether the one operation under way finished within the time that is worth polling for.
-  bool poll();
-  bool wait();
-  Status translate(const grpc::Status& status) const;
+  /// Whether the end of `step` makes an event.
+  bool completed(Step step, bool ok, Event& event);
 
   const Connection& connection_;
-  /// The thread's own, which is empty between operations. Making one for each call would cost time.
-  grpc::CompletionQueue& queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call_;
-  bool started_ = false;
+  Tag write_{this, Step::kWrite};
+  Tag close_{this, Step::kClose};
+  Tag read_{this, Step::kRead};
+  Tag finish_{this, Step::kFinish};
+  bool open_ = true;
+  bool writing_ = false;
+  bool reading_ = false;
+  grpc::ByteBuffer incoming_;
+  grpc::Status status_;
   std::stop_callback<Cancel> on_stop_;
 };
 
