@@ -64,7 +64,10 @@ def main() -> None:
         if stamp.exists():
             return True
         command = [str(tidy), "--quiet", f"--config-file={settings[tests]}", f"-p={build}"]
-        command += [f"--extra-arg=--include={other}" for other in others]
+        if others:
+            together = source.with_name("others.h")
+            together.write_text("".join(other.read_text() for other in others))
+            command.append(f"--extra-arg=--include={together}")
         result = subprocess.run([*command, source], capture_output=True, text=True, check=False)
         if result.returncode == 0:
             stamp.touch()
