@@ -15,11 +15,19 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 pytest.register_assert_rewrite(
-    "command_line", "placement", "reference", "refusals", "rpc_client", "runner", "waiting"
+    "command_line",
+    "open_pipeline",
+    "placement",
+    "reference",
+    "refusals",
+    "rpc_client",
+    "runner",
+    "waiting",
 )
 
 from backends import BACKENDS  # noqa: E402
 from command_line import CommandLine  # noqa: E402
+from open_pipeline import OpenPipeline  # noqa: E402
 from runner import Runner  # noqa: E402
 from server_process import ServerProcess  # noqa: E402
 from shared_servers import SharedServers  # noqa: E402
@@ -76,6 +84,11 @@ def client(server):
 @pytest.fixture
 def lease(client):
     return client.open_lease(ttl={"seconds": 600})
+
+
+@pytest.fixture
+def pipeline(client):
+    return OpenPipeline(client)
 
 
 @pytest.fixture

@@ -142,8 +142,8 @@ def test_an_accepted_job_keeps_the_value_that_it_saw(client, lease):
 
 def fill(client, name, value, mebibytes):
     """Writes a tensor of one repeated byte, without sending it."""
-    column, row = np.full((mebibytes * 1024, 1), value, np.uint8), np.zeros(1024, np.uint8)
-    return client.add(column, row, named(name)).generation
+    column = np.full((mebibytes * 1024, 8), value, np.uint8).view(np.int64)
+    return client.add(column, np.zeros(128, np.int64), named(name)).generation
 
 
 def test_a_download_keeps_its_value_through_a_replace_and_a_delete(server, client):

@@ -16,6 +16,7 @@ _REASONS = {
     grpc.StatusCode.FAILED_PRECONDITION: (
         "LEASE_GONE GENERATION_MISMATCH TYPE_MISMATCH UPLOAD_STALLED"
     ),
+    grpc.StatusCode.UNAVAILABLE: "STOPPING",
 }
 CODES = {reason: code for code, reasons in _REASONS.items() for reason in reasons.split()}
 
@@ -35,6 +36,17 @@ def assert_refusal(failure, reason, *mentions):
     assert error.message == failure.details()
     assert error.instance
     assert (error.retry_delay.ToNanoseconds() > 0) == (reason == "BUSY")
+    for mention in mentions:
+        assert mention in error.message
+
+
+def assert_failed(reply, reason, *mentions):
+    """Checks the answer to a job on a Pipeline."""
+    assert reply.WhichOneof("outcome") == "error", f"the job succeeded; expected {reason}"
+    error = reply.error
+    assert (error.reason, error.code) == (reason, CODES[reason].value[0]), error.message
+    assert error.message
+    assert error.instance
     for mention in mentions:
         assert mention in error.message
 

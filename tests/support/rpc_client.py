@@ -66,8 +66,8 @@ class RpcClient:
 
     def _stub(self, method):
         descriptor = methods()[method]
-        sends = "stream" if method == "Upload" else "unary"
-        receives = "stream" if method == "Download" else "unary"
+        sends = "stream" if method in ("Upload", "Pipeline") else "unary"
+        receives = "stream" if method in ("Download", "Pipeline") else "unary"
         return getattr(self.channel, f"{sends}_{receives}")(
             path_of(method),
             request_serializer=lambda request: request.SerializeToString(),
@@ -127,6 +127,9 @@ class RpcClient:
         requests = (message_class("UploadRequest")(**fields) for fields in messages)
         return self._remember(self._stub("Upload").future(requests, timeout=DEADLINE_SECONDS))
 
+    def start_pipeline(self, requests):
+        return self._remember(self._stub("Pipeline")(requests, timeout=DEADLINE_SECONDS))
+
     def send(self, *messages):
         """One whole upload stream."""
         return self.start_upload(messages).result()
@@ -179,6 +182,9 @@ class RpcClient:
     def memory(self):
         """The bytes in use on all devices: (device memory less replicas, pinned host memory)."""
         return _memory(self.status())
+
+    def finished_jobs(self):
+        return sum(device.finished_jobs for device in self.status().devices)
 
     def replica_bytes(self):
         return [device.replica_bytes for device in self.status().devices]
