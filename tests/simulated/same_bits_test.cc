@@ -133,9 +133,6 @@ TEST(SameBits, AChainOverAnArrivingOperandStartsEarlyAndGivesTheSameBits) {
       rig.download(rig.run(chain(rig.upload(x.tensor()))).held());
   const auto& launches = rig.simulation().launches();
   ASSERT_EQ(launches.size(), 2);
-  const Held product =
-      rig.run(task_of(MatMulOptions{}, {rig.upload(x.tensor()), weights}, kKept)).held();
-  EXPECT_EQ(expected_of(MatMulOptions{}, {x, w}).compare(rig.download(product)), "");
 
   const std::size_t before = launches.size();
   const Held arriving{x.type, must(rig.scheduler().allocate(x.type, {}))};
@@ -150,6 +147,17 @@ TEST(SameBits, AChainOverAnArrivingOperandStartsEarlyAndGivesTheSameBits) {
   rig.send(arriving.value, x.tensor(), {half, half});
   rig.settle();
   EXPECT_TRUE(rig.download(answer.held()) == expected);
+}
+
+TEST(SameBits, AProductThatCouldBeCutIsRight) {
+  const Plain x = pattern({769, 33});
+  const Plain w = pattern({33, 40});
+  CheckedRig rig({.rates = {.piece_bytes = kKiB}});
+  const Held y =
+      rig.run(task_of(MatMulOptions{}, {rig.upload(x.tensor()), w.tensor()}, kKept)).held();
+  EXPECT_EQ(expected_of(MatMulOptions{}, {x, w}).compare(rig.download(y)), "");
+  EXPECT_EQ(std::get<ProductKernel>(rig.simulation().launches().at(0).launch.kernel).whole_rows,
+            769);
 }
 
 struct Formula {

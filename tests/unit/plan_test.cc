@@ -155,7 +155,7 @@ TEST(InPlace, AReplyThatIsAlsoSomethingElseIsCopied) {
   const Node absolute{ElementwiseOp::kAbs, {0}};
   EXPECT_EQ(kinds_of(plan_of({{x}, {}, {{0}}}, kInPlace)), "IO");
   EXPECT_EQ(kinds_of(plan_of({{x}, {}, {{0, kKept}}}, kInPlace)), "I");
-  EXPECT_EQ(kinds_of(plan_of({{x}, {absolute}, {{0}, {1}}}, kInPlace)), "IOL");
+  EXPECT_EQ(kinds_of(plan_of({{x}, {absolute}, {{0}, {1}}}, kInPlace)), "ILO");
   EXPECT_EQ(kinds_of(plan_of({{x}, {absolute}, {{1}, {1, kKept}}}, kInPlace)), "LO");
   const Plan twice = plan_of({{x}, {absolute}, {{1}, {1}}}, kInPlace);
   ASSERT_EQ(kinds_of(twice), "LOO");
