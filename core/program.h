@@ -87,6 +87,7 @@ struct JobResult {
     InlineTensor tensor;  ///< Has bytes only for a Reply.
     std::uint64_t generation = 0;
     std::vector<Shard> shards{};  ///< Empty for a Reply.
+    bool as_numbers = false;      ///< As its Reply asks.
   };
   std::vector<Item> items;  ///< One for each output.
   JobReport report;

@@ -4,7 +4,7 @@ telemat_library(plan
           plan/generators.cc plan/graph.cc plan/lowering.cc plan/movement.cc plan/nodes.cc
           plan/outputs.cc plan/partials.cc plan/planner.cc plan/product.cc plan/reduction.cc
           plan/reshaping.cc plan/segments.cc plan/spread.cc plan/tiler.cc plan/values.cc
-          plan/view.cc
+          plan/stacker.cc plan/stacking.cc plan/view.cc plan/bookkeeping.cc plan/in_place.cc plan/streaming.cc
   PUBLIC telemat::core)
 
 telemat_library(store SOURCES store/leases.cc store/names.cc PUBLIC telemat::core)
@@ -30,26 +30,37 @@ else()
 endif()
 
 telemat_library(scheduler
-  SOURCES scheduler/allocator.cc scheduler/dispatch.cc scheduler/fleet.cc scheduler/gates.cc
+  SOURCES scheduler/allocator.cc scheduler/direct_transfers.cc
+          scheduler/dispatch.cc scheduler/fleet.cc scheduler/gates.cc
           scheduler/job.cc scheduler/job_answer.cc scheduler/job_memory.cc scheduler/job_queue.cc
           scheduler/links.cc
-          scheduler/placement.cc scheduler/range_set.cc scheduler/replicas.cc
+          scheduler/placement.cc scheduler/plan_cache.cc scheduler/prepared_plan.cc
+          scheduler/range_set.cc scheduler/replicas.cc
           scheduler/scheduler.cc scheduler/staging.cc scheduler/transfers.cc scheduler/value.cc
   PUBLIC telemat::plan telemat::device)
 
 telemat_library(engine
-  SOURCES engine/admission.cc engine/engine.cc engine/jobs.cc engine/limits.cc engine/loop.cc
+  SOURCES engine/admission.cc engine/direct_copies.cc
+          engine/engine.cc engine/jobs.cc engine/limits.cc engine/loop.cc
+          engine/bindings.cc engine/merger.cc engine/recipes.cc
           engine/tensors.cc engine/uploads.cc engine/warm_up.cc
   PUBLIC telemat::scheduler telemat::store)
 
 telemat_library(rpc
-  SOURCES rpc/call.cc rpc/compute_service.cc rpc/rpc_server.cc rpc/status_service.cc
+  SOURCES rpc/call.cc rpc/compute_service.cc rpc/crew.cc rpc/job_messages.cc rpc/outbox.cc rpc/pipeline.cc
+          rpc/rpc_server.cc rpc/status_service.cc
           rpc/tensor_service.cc rpc/transfers.cc
   PUBLIC telemat::engine
   PRIVATE telemat::wire gRPC::grpc++_reflection spdlog::spdlog)
 
 # GCC takes a StatusOr in a coroutine's frame for uninitialized.
 target_compile_options(telemat_rpc PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+telemat_library(local
+  SOURCES local/actions.cc local/connection.cc local/listener.cc local/local_server.cc
+          local/mapper.cc local/packets.cc local/region_table.cc local/replies.cc
+  PUBLIC telemat::engine
+  PRIVATE telemat::wire)
 
 telemat_library(http SOURCES http/http_server.cc PUBLIC telemat::engine PRIVATE httplib::httplib anl)
 
@@ -61,4 +72,4 @@ telemat_library(setup
 telemat_program(telemat-server
   SOURCES main.cc
   LIBRARIES telemat::setup telemat::rpc telemat::http telemat::wire telemat::cpu_device
-            telemat::cuda_device telemat_health_descriptor spdlog::spdlog)
+            telemat::cuda_device telemat::local telemat_health_descriptor spdlog::spdlog)

@@ -11,6 +11,8 @@
 namespace telemat::wire {
 namespace {
 
+using google::protobuf::FieldDescriptor;
+
 void encode_input(const Input& input, v1::Operand& out) {
   const auto scalar = Overloaded{[&](bool x) { out.mutable_scalar()->set_bool_value(x); },
                                  [&](std::int64_t x) { out.mutable_scalar()->set_int_value(x); },
@@ -53,6 +55,28 @@ Destination decode_destination(const v1::Destination& destination, bool numbers_
   return Reply{destination.reply() == v1::ENCODING_UNSPECIFIED
                    ? numbers_by_default
                    : destination.reply() == v1::ENCODING_NUMBERS};
+}
+
+Status check_field(const google::protobuf::Message& message,
+                   const google::protobuf::Reflection& reflection, const FieldDescriptor& field) {
+  const bool nested = field.cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE;
+  if (!nested && field.cpp_type() != FieldDescriptor::CPPTYPE_ENUM) return OkStatus();
+  const bool many = field.is_repeated();
+  if (nested && !many && !reflection.HasField(message, &field)) return OkStatus();
+  for (int i = 0, count = many ? reflection.FieldSize(message, &field) : 1; i < count; ++i) {
+    if (nested) {
+      RETURN_IF_ERROR(check_known(many ? reflection.GetRepeatedMessage(message, &field, i)
+                                       : reflection.GetMessage(message, &field)));
+      continue;
+    }
+    const int number = many ? reflection.GetRepeatedEnumValue(message, &field, i)
+                            : reflection.GetEnumValue(message, &field);
+    if (field.enum_type()->FindValueByNumber(number) == nullptr) {
+      return error(reason::kUnknownEnum, field.enum_type()->full_name(), " has no value ", number,
+                   " in this server's release");
+    }
+  }
+  return OkStatus();
 }
 
 }  // namespace
@@ -111,6 +135,7 @@ void encode(const Explanation& explanation, v1::Explanation& out) {
 
 StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const void>& owner) {
   Program result;
+  result.inputs.reserve(program.inputs_size());
   for (const v1::Operand& operand : program.inputs()) {
     ASSIGN_OR_RETURN(Input input, decode_input(operand, owner));
     result.inputs.push_back(std::move(input));
@@ -173,31 +198,20 @@ Explanation decode(const v1::Explanation& explanation) {
 }
 
 Status check_known(const google::protobuf::Message& message) {
-  using google::protobuf::FieldDescriptor;
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  const auto& reflection = *message.GetReflection();
+  const auto& descriptor = *message.GetDescriptor();
   if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
-    return error(reason::kUnknownField, message.GetDescriptor()->full_name(), " has no field ",
+    return error(reason::kUnknownField, descriptor.full_name(), " has no field ",
                  unknown.field(0).number(), " in this server's release; upgrade the server");
   }
-  std::vector<const FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    const bool nested = field->cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE;
-    if (!nested && field->cpp_type() != FieldDescriptor::CPPTYPE_ENUM) continue;
-    const bool many = field->is_repeated();
-    for (int i = 0; i < (many ? reflection.FieldSize(message, field) : 1); ++i) {
-      if (nested) {
-        RETURN_IF_ERROR(check_known(many ? reflection.GetRepeatedMessage(message, field, i)
-                                         : reflection.GetMessage(message, field)));
-        continue;
-      }
-      const int number = many ? reflection.GetRepeatedEnumValue(message, field, i)
-                              : reflection.GetEnumValue(message, field);
-      if (field->enum_type()->FindValueByNumber(number) == nullptr) {
-        return error(reason::kUnknownEnum, field->enum_type()->full_name(), " has no value ",
-                     number, " in this server's release");
-      }
+  // ListFields would take several times as long, and every job passes here.
+  for (int i = 0; i < descriptor.field_count(); ++i) {
+    const FieldDescriptor* field = descriptor.field(i);
+    if (const auto* choice = field->real_containing_oneof()) {
+      i += choice->field_count() - 1;
+      field = reflection.GetOneofFieldDescriptor(message, choice);
     }
+    if (field != nullptr) RETURN_IF_ERROR(check_field(message, reflection, *field));
   }
   return OkStatus();
 }

@@ -64,7 +64,8 @@ Status check_size(const Program& program, const Limits& limits) {
   return OkStatus();
 }
 
-Status check_reply(const Program& program, std::span<const ValueType> types, std::size_t devices) {
+StatusOr<std::size_t> check_reply(const Program& program, std::span<const ValueType> types,
+                                  std::size_t devices) {
   std::size_t bytes = 0;
   for (const Output& output : program.outputs) {
     const TensorType& type = types[output.value].tensor;
@@ -88,19 +89,16 @@ Status check_reply(const Program& program, std::span<const ValueType> types, std
                    "lease or a name, and download it");
     }
   }
-  return OkStatus();
+  return bytes;
 }
 
 Status check_no_cycle(std::span<const SlotRef> inputs, std::span<const SlotRef> outputs) {
-  std::unordered_set<const Slot*> own;
-  bool anyone_waits = false;
-  for (const SlotRef& output : outputs) {
-    if (output == nullptr) continue;
-    own.insert(output.get());
-    anyone_waits = anyone_waits || output.use_count() > 2;
-  }
   // Nothing can lead back to a slot that only its lease and this job refer to.
-  if (!anyone_waits) return OkStatus();
+  if (std::ranges::all_of(outputs, [](const SlotRef& slot) { return slot.use_count() <= 2; })) {
+    return OkStatus();
+  }
+  std::unordered_set<const Slot*> own;
+  for (const SlotRef& output : outputs) own.insert(output.get());
   std::unordered_set<const Slot*> seen;
   std::vector<SlotRef> open(inputs.begin(), inputs.end());
   while (!open.empty()) {

@@ -19,8 +19,9 @@ Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t operands,
 /// Includes check_counts.
 Status check_size(const Program& program, const Limits& limits);
 
-/// Refuses results that cannot go in a reply, or would not fit.
-Status check_reply(const Program& program, std::span<const ValueType> types, std::size_t devices);
+/// Refuses results that cannot go in a reply, or would not fit. Gives a bound on its size.
+StatusOr<std::size_t> check_reply(const Program& program, std::span<const ValueType> types,
+                                  std::size_t devices);
 
 /// Refuses a job that would wait for one of its own outputs, directly or through other jobs.
 Status check_no_cycle(std::span<const SlotRef> inputs, std::span<const SlotRef> outputs);

@@ -20,7 +20,8 @@ StatusOr<std::unique_ptr<Engine>> Engine::open(Devices devices, EngineOptions op
   const Limits& limits = options.limits;
   const SchedulerOptions scheduling{.transfer_bytes = limits.pinned_memory,
                                     .job_bytes = 2 * (limits.max_message + kMaxReplyBytes),
-                                    .peer_access = options.peer_access};
+                                    .peer_access = options.peer_access,
+                                    .plan_steps = 4 * limits.max_kernels};
   ASSIGN_OR_RETURN(std::unique_ptr<Scheduler> scheduler, Scheduler::open(devices, scheduling));
   for (const auto& device : devices) warm_up(*device);
   return std::make_unique<Engine>(std::move(devices), std::move(scheduler), std::move(options));
@@ -51,6 +52,7 @@ Loop::Outlook Engine::advance() {
   }
   Pace pace = Pace::kIdle;
   do {
+    jobs_.advance();
     pace = state_.scheduler->advance(now);
     if (const Status& fault = state_.scheduler->fault(); !fault.ok() && healthy_.exchange(false)) {
       const Status refusal = error(reason::kStopping, fault.message());
@@ -61,8 +63,8 @@ Loop::Outlook Engine::advance() {
       }
     }
     if (!state_.accepting.ok()) state_.leases.fail_awaited(state_.accepting);
-  } while (state_.leases.run_waiters());
-  return {pace, state_.leases.size() > 0 || uploads_.any()};
+  } while (state_.leases.run_waiters() || jobs_.can_advance());
+  return {pace, state_.leases.size() > 0 || uploads_.any(), state_.scheduler->copying()};
 }
 
 void Engine::refuse_from_now(const Status& status) {

@@ -8,6 +8,7 @@
 
 #include "server/engine/direct_copies.h"
 #include "server/engine/jobs.h"
+#include "server/engine/local_tickets.h"
 #include "server/engine/state.h"
 #include "server/engine/tensors.h"
 #include "server/engine/uploads.h"
@@ -38,6 +39,7 @@ class Engine {
   Uploads& uploads() { return uploads_; }
   Tensors& tensors() { return tensors_; }
   DirectCopies& direct_copies() { return direct_copies_; }
+  LocalTickets local_tickets() { return LocalTickets(state_); }
 
   /// As Device::pin does. The result must not outlive the engine.
   StatusOr<Buffer> pin(std::span<std::byte> memory) const { return state_.devices[0]->pin(memory); }

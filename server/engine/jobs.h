@@ -1,49 +1,79 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <span>
 
-#include "core/inference.h"
 #include "core/program.h"
+#include "server/engine/merger.h"
 #include "server/engine/state.h"
 
 namespace telemat {
 
-/// Takes a program from acceptance to its answer: checks it, waits for its leased inputs, plans
-/// it, hands it to the scheduler, and commits its results.
+/// A job as it is handed to the engine. Inline operands must match their types.
+struct JobOrder {
+  Program program{};
+  /// If not OK, the job could not be read. The ids among the program's outputs get this error.
+  Status refusal{};
+  std::vector<LeasedId> release{};  ///< These go first.
+  /// Runs on any thread that uses the engine, outside its lock.
+  Completion<JobResult> done{};
+  /// Set when it is accepted: a bound on the size of it and of its reply.
+  std::size_t weight_bytes = 0;
+};
+
+/// Takes a program from acceptance to its answer: checks it, waits for its leased inputs, merges it
+/// with its like, hands it to the scheduler, and commits its results. Thread-safe.
 class Jobs {
  public:
-  explicit Jobs(EngineState& state) : state_(state) {}
+  explicit Jobs(EngineState& state)
+      : state_(state),
+        recipes_(state.limits.max_kernels, state.devices.size()),
+        merger_(state.devices.size()) {}
 
-  /// Releases `release` first. Inline operands must match their types. Thread-safe; `done` runs
-  /// on this or any other thread that uses the engine, outside its lock.
-  void execute(const Sender& sender, Program program, std::span<const LeasedId> release,
-               Completion<JobResult> done);
+  /// Refuses the job if the queue is full.
+  void execute(const Sender& sender, JobOrder order);
 
-  /// For a job that could not be read whole: does what `execute` does for one that it refuses.
-  void reject(const Tenant& tenant, std::span<const Output> outputs,
-              std::span<const LeasedId> release, const Status& status);
+  /// Takes orders from the front, and says how many. It stops once they weigh `room_bytes` or have
+  /// had their share of the lock, and before one that the queue has no room for.
+  std::size_t feed(const Sender& sender, std::span<JobOrder* const> orders, std::size_t room_bytes);
+  /// For orders of which `feed` took none: completes when it is worth calling again, which the
+  /// caller must then do, if only with no orders.
+  void await_room(std::span<JobOrder* const> orders, Completion<bool> done);
 
-  /// Accepted and not yet answered. Needs a turn.
+  void release(const Tenant& tenant, std::span<const LeasedId> ids);
+
+  // These need a turn.
+  /// Accepted and not yet answered.
   std::size_t size() const { return count_; }
+  /// Does what could not be done inside the scheduler's completions.
+  void advance();
+  bool can_advance() const { return merger_.has_batch() || (room_made_ && !feeders_.empty()); }
 
  private:
-  struct Record;
-  using RecordRef = std::shared_ptr<Record>;
+  struct Feeder {
+    std::size_t jobs;
+    Completion<bool> done;
+  };
 
-  Status accept(Record& job);
-  StatusOr<ValueType> look_up(Record& job, std::size_t input);
-  Status link(Record& job);
-  void release_all(const Tenant& tenant, std::span<const LeasedId> ids);
-  void fail_outputs(const Tenant& tenant, std::span<const Output> outputs, const Status& status);
+  bool must_wait(const JobOrder& order) const;
+  bool is_full_for(std::size_t queued_bytes) const;
+  void take(const Sender& sender, JobOrder& order);
+  Status accept(JobRecord& job);
   void resume(const RecordRef& job);
-  void start(const RecordRef& job);
-  StatusOr<JobResult> commit(const Record& job, JobOutcome outcome);
-  void finish(Record& job, StatusOr<JobResult> result);
+  JobRequest request_for(const JobRecord& job, const RecipeRef& recipe) const;
+  void run_alone(const RecordRef& job, Merger::Batch batch = {});
+  void run_merged(Merger::Batch batch);
+  void finish(JobRecord& job, StatusOr<JobResult> result);
+  void leave_queue(const JobRecord& job);
 
   EngineState& state_;
+  Recipes recipes_;
+  Merger merger_;
   std::size_t count_ = 0;
   std::size_t bytes_ = 0;
+  std::deque<Feeder> feeders_;
+  bool room_made_ = false;
 };
 
 }  // namespace telemat

@@ -24,15 +24,12 @@ bool has_spare_cores() {
   return spare;
 }
 
-/// A turn is shorter than a wake-up, so threads that slept on the lock would form a convoy.
-std::unique_lock<std::mutex> acquire(std::mutex& mutex) {
-  std::unique_lock lock(mutex, std::try_to_lock);
-  if (!lock && has_spare_cores()) {
-    const Time give_up = Clock::now() + kSpin;
-    while (!lock.try_lock() && Clock::now() < give_up) std::this_thread::yield();
-  }
-  if (!lock) lock.lock();
-  return lock;
+/// One round of a wait for another core. Yielding is a system call, so it comes only now and then.
+void relax(unsigned round) {
+  if (round % 128 == 127) return std::this_thread::yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
 }
 
 }  // namespace
@@ -48,22 +45,44 @@ void Mailbox::wake() {
 void Mailbox::discard(std::shared_ptr<void> object) {
   const std::scoped_lock lock(mutex_);
   discarded_.push_back(std::move(object));
+  has_discarded_ = true;
   changed_.notify_one();
 }
 
 std::vector<std::shared_ptr<void>> Mailbox::take() {
+  if (!has_discarded_) return {};
   const std::scoped_lock lock(mutex_);
+  has_discarded_ = false;
   return std::exchange(discarded_, {});
 }
 
 bool Mailbox::wait(Duration timeout) {
-  std::unique_lock lock(mutex_);
-  if (timeout > 0s) changed_.wait_for(lock, timeout, [&] { return woken_ || !discarded_.empty(); });
-  return std::exchange(woken_, false);
+  if (timeout > 0s && !woken_) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, timeout, [&] { return woken_ || has_discarded_; });
+  }
+  return woken_.exchange(false);
 }
 
-Loop::Turn::Turn(Loop& loop, bool polling)
-    : loop_(loop), polling_(polling), lock_(acquire(loop.mutex_)) {
+void Mailbox::watch(Time end) const {
+  for (unsigned round = 0; !woken_ && !has_discarded_ && Clock::now() < end; ++round) relax(round);
+}
+
+/// A turn is shorter than a wake-up, so threads that slept on the lock would form a convoy.
+std::unique_lock<std::mutex> Loop::acquire() {
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock) return lock;
+  ++contenders_;
+  if (has_spare_cores()) {
+    const Time give_up = Clock::now() + kSpin;
+    for (unsigned round = 0; !lock.try_lock() && Clock::now() < give_up; ++round) relax(round);
+  }
+  if (!lock) lock.lock();
+  --contenders_;
+  return lock;
+}
+
+Loop::Turn::Turn(Loop& loop, bool polling) : loop_(loop), polling_(polling), lock_(loop.acquire()) {
   loop_.now_ = Clock::now();
   loop_.mailbox_.take();
 }
@@ -95,18 +114,33 @@ void Loop::stop() {
 void Loop::poll(const std::stop_token& stop) {
   prctl(PR_SET_TIMERSLACK, 1000);
   Time woken = Clock::now();
-  while (!stop.stop_requested()) {
+  Time worked;
+  for (unsigned round = 0; !stop.stop_requested(); ++round) {
     {
       const Turn turn(*this, true);
     }
     Duration nap = polled_.timers ? kTimerNap : 1h;
     if (polled_.pace == Pace::kCopying) nap = kCopyNap;
     if (polled_.pace == Pace::kWorking) {
-      const Duration waited = Clock::now() - woken;
+      worked = Clock::now();
+      const Duration waited = worked - woken;
       const Duration spin = has_spare_cores() ? kLongSpin : kSpin;
-      nap = waited < spin ? 0s : std::clamp(waited / kNapShare, kShortestNap, kLongestNap);
+      nap = waited < spin ? 0s
+                          : std::clamp(waited / kNapShare, kShortestNap,
+                                       polled_.copying ? kCopyNap : kLongestNap);
     }
-    if (nap == 0s) std::this_thread::yield();
+    if (!has_spare_cores()) {
+      if (nap == 0s) std::this_thread::yield();
+    } else if (nap == 0s) {
+      // Whoever takes the lock polls the devices too.
+      const Time give_up = Clock::now() + kSpin;
+      do {
+        relax(round++);
+      } while (contenders_ > 0 && Clock::now() < give_up);
+    } else if (polled_.pace == Pace::kIdle) {
+      // A client's next job often follows its last at once.
+      mailbox_.watch(worked + kLongSpin);
+    }
     if (mailbox_.wait(nap)) woken = Clock::now();
   }
 }

@@ -1,6 +1,7 @@
 // The engine's one lock, its clock, and the thread that polls the devices.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -23,11 +24,14 @@ class Mailbox {
   std::vector<std::shared_ptr<void>> take();
   /// Whether it was woken, since the last wait, before `timeout` passed.
   bool wait(Duration timeout);
+  /// Spins until there is mail, which it leaves there, or until `end`.
+  void watch(Time end) const;
 
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
-  bool woken_ = false;
+  std::atomic<bool> woken_ = false;
+  std::atomic<bool> has_discarded_ = false;
   std::vector<std::shared_ptr<void>> discarded_;
 };
 
@@ -63,7 +67,8 @@ class Loop {
  public:
   struct Outlook {
     Pace pace = Pace::kIdle;
-    bool timers = false;  ///< Something may expire.
+    bool timers = false;   ///< Something may expire.
+    bool copying = false;  ///< Copies are queued, and so more may be waiting for them.
   };
 
   /// Holds the lock. When it ends, it advances the engine on this very thread, so that a request
@@ -101,9 +106,11 @@ class Loop {
   }
 
  private:
+  std::unique_lock<std::mutex> acquire();
   void poll(const std::stop_token& stop);
 
   std::mutex mutex_;
+  std::atomic<int> contenders_ = 0;  ///< Threads that are waiting for the lock.
   Mailbox mailbox_;
   std::function<Outlook()> advance_;
   Time now_;

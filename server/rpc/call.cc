@@ -1,8 +1,6 @@
 #include "server/rpc/call.h"
 
-#include <google/protobuf/util/time_util.h>
-
-#include "telemat/v1/error.pb.h"
+#include "wire/errors.h"
 
 namespace telemat::rpc {
 
@@ -16,21 +14,13 @@ Task Call::receive(google::protobuf::Message& request) {
 }
 
 Task Call::finish(Status status) {
-  // Metadata is limited to a few KiB, and the message travels in it twice.
-  constexpr std::size_t kLongestMessage = 1500;
-  const std::string message(status.message().substr(0, kLongestMessage));
-  const grpc::Status result(static_cast<grpc::StatusCode>(status.code()), message);
+  if (std::exchange(finished_, true)) co_return status;
+  v1::Error details;
   if (!status.ok()) {
-    v1::Error details;
-    details.set_reason(reason_of(status));
-    details.set_message(message);
-    details.set_instance(engine_.instance());
-    if (const auto delay = retry_delay_of(status)) {
-      *details.mutable_retry_delay() =
-          google::protobuf::util::TimeUtil::MillisecondsToDuration(delay->count());
-    }
+    wire::encode(status, engine_.instance(), details);
     context_.AddTrailingMetadata(wire::kErrorTrailer, details.SerializeAsString());
   }
+  const grpc::Status result(static_cast<grpc::StatusCode>(status.code()), details.message());
   expect_progress({});
   Queued sent([this, &result](void* tag) {
     if (result.ok() && reply_) {
@@ -41,6 +31,17 @@ Task Call::finish(Status status) {
   });
   co_await sent;
   co_return status;
+}
+
+void Call::on_drain(std::function<void()> end) {
+  const std::scoped_lock lock(drain_mutex_);
+  on_drain_ = std::move(end);
+  if (draining_) on_drain_();
+}
+
+void Call::drain() {
+  const std::scoped_lock lock(drain_mutex_);
+  if (!std::exchange(draining_, true) && on_drain_) on_drain_();
 }
 
 void Call::cancel_if_stalled(Time now) {

@@ -4,10 +4,13 @@
 #include <grpcpp/support/async_stream.h>
 
 #include <atomic>
+#include <functional>
+#include <mutex>
 #include <optional>
 #include <string_view>
 
 #include "server/engine/engine.h"
+#include "server/rpc/crew.h"
 #include "server/rpc/pending.h"
 #include "server/rpc/task.h"
 #include "wire/frames.h"
@@ -15,14 +18,18 @@
 
 namespace telemat::rpc {
 
-/// One RPC of any kind, as a two-way stream of raw messages. One coroutine drives it.
+/// One RPC of any kind, as a two-way stream of raw messages. One coroutine drives it, or one
+/// for each direction.
 class Call {
  public:
   using ByteStream = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-  Call(Engine& engine, grpc::ServerCompletionQueue& queue) : engine_(engine), queue_(queue) {}
+  Call(Engine& engine, grpc::ServerCompletionQueue& queue, Crew& crew)
+      : engine_(engine), queue_(queue), crew_(crew) {}
 
   Engine& engine() const { return engine_; }
+  grpc::ServerCompletionQueue& queue() const { return queue_; }
+  Crew& crew() const { return crew_; }
   const Tenant& tenant() const { return tenant_; }
   grpc::ServerContext& context() { return context_; }
   ByteStream& stream() { return stream_; }
@@ -32,10 +39,15 @@ class Call {
     return Pending<T>(queue_);
   }
 
-  /// Gives false at the end of the stream, whether clean or broken.
+  /// Gives false at the end of the stream, whether clean or broken. The peer may take any time.
+  auto read_whenever(grpc::ByteBuffer& frame) {
+    return Queued([this, &frame](void* tag) { stream_.Read(&frame, tag); });
+  }
+
+  /// The same, from a peer that must not stall.
   auto read(grpc::ByteBuffer& frame) {
     expect_progress(kReadGrace);
-    return Queued([this, &frame](void* tag) { stream_.Read(&frame, tag); });
+    return read_whenever(frame);
   }
 
   /// Gives false if the stream is broken.
@@ -55,7 +67,19 @@ class Call {
     return OkStatus();
   }
 
+  Status reply_frame(grpc::ByteBuffer frame) {
+    reply_ = std::move(frame);
+    return OkStatus();
+  }
+
+  /// Does nothing the second time.
   Task finish(Status status);
+
+  /// For a call that does not end by itself: `end` is called once the server is stopping, which may
+  /// be at once. It must not wait, or resume a coroutine on its own thread.
+  void on_drain(std::function<void()> end);
+  /// Any thread may call it.
+  void drain();
 
   /// The call is about to wait for the engine, which has its own time limits.
   void await_engine() { stall_time_ = Time::max(); }
@@ -73,11 +97,16 @@ class Call {
 
   Engine& engine_;
   grpc::ServerCompletionQueue& queue_;
+  Crew& crew_;
   Tenant tenant_ = "default";
   grpc::ServerContext context_;
   ByteStream stream_{&context_};
   std::optional<grpc::ByteBuffer> reply_;
   std::atomic<Time> stall_time_ = Time::max();
+  bool finished_ = false;
+  std::mutex drain_mutex_;
+  bool draining_ = false;
+  std::function<void()> on_drain_;
 };
 
 /// Serves a call that the engine answers without waiting.
@@ -94,8 +123,11 @@ Task immediate(Call& call) {
 struct Method {
   const char* path;
   Task (*handler)(Call&);
-  bool is_stream = false;  ///< Counts towards --max-streams.
+  bool is_stream = false;    ///< Counts towards --max-streams.
+  bool is_pipeline = false;  ///< Counts towards --max-pipelines.
 };
+
+Task pipeline(Call& call);
 
 std::span<const Method> compute_methods();
 std::span<const Method> tensor_methods();

@@ -1,9 +1,7 @@
 #include <array>
 
-#include "server/engine/admission.h"
 #include "server/rpc/call.h"
-#include "wire/programs.h"
-#include "wire/tensors.h"
+#include "server/rpc/job_messages.h"
 
 namespace telemat::rpc {
 namespace {
@@ -39,67 +37,31 @@ void expand(v1::ReduceRequest& request, v1::ExecuteRequest& out) {
 void expand(v1::ExecuteRequest& request, v1::ExecuteRequest& out) { out.Swap(&request); }
 
 template <class Response>
-v1::Result& next_result(Response& response) {
-  return *response.mutable_result();
+void contract(v1::ExecuteResponse& full, Response& out) {
+  out.mutable_result()->Swap(full.mutable_results(0));
+  out.mutable_report()->Swap(full.mutable_report());
 }
 
-v1::Result& next_result(v1::ExecuteResponse& response) { return *response.add_results(); }
-
-template <class Response>
-void describe(const JobResult& result, Response& response) {
-  if constexpr (requires { response.explanation(); }) {
-    if (result.explanation)
-      return wire::encode(*result.explanation, *response.mutable_explanation());
-  }
-  wire::encode(result.report, *response.mutable_report());
-}
-
-bool is_small(const JobResult& result) {
-  std::size_t bytes = 0;
-  for (const JobResult::Item& item : result.items) bytes += 64 + item.tensor.bytes.size();
-  return !result.explanation && bytes <= std::size_t{256} << 10;
-}
+void contract(v1::ExecuteResponse& full, v1::ExecuteResponse& out) { out.Swap(&full); }
 
 template <class Request, class Response>
 Task run_job(Call& call) {
   Request received;
-  Status status = co_await call.receive(received);
-  const auto request = std::make_shared<v1::ExecuteRequest>();
+  const Status status = co_await call.receive(received);
+  call.crew().expect_jobs();
+  auto request = std::make_shared<v1::ExecuteRequest>();
   expand(received, *request);
-  std::vector<LeasedId> release;
-  for (const v1::LeasedId& id : request->release()) release.push_back(wire::decode(id));
-  const v1::Program& message = request->program();
-  const Limits& limits = call.engine().limits();
-  std::size_t operands = 0;
-  for (const v1::Node& node : message.nodes()) operands += node.operands_size();
-  status.Update(check_counts(message.inputs_size(), message.nodes_size(), operands,
-                             message.outputs_size(), limits));
-  const std::vector<Output> outputs = wire::decode_outputs(message, limits.max_nodes);
-  StatusOr<Program> program =
-      status.ok() ? wire::decode(message, request) : StatusOr<Program>(status);
-  if (!program.ok()) {
-    call.engine().jobs().reject(call.tenant(),
-                                request->explain() ? std::span<const Output>() : outputs, release,
-                                program.status());
-    co_return program.status();
-  }
-
-  program->explain = request->explain();
-  const Sender sender{call.tenant(), call.context().peer()};
   Pending<JobResult> pending = call.pending<JobResult>();
-  call.engine().jobs().execute(sender, *std::move(program), release, pending.completion(is_small));
+  JobOrder order{.done = pending.completion(is_light)};
+  decode_job(std::exchange(request, nullptr), status, call.engine().limits(), order);
+  call.engine().jobs().execute({call.tenant(), call.context().peer()}, std::move(order));
   CO_ASSIGN_OR_RETURN(const JobResult result, co_await pending);
 
+  call.crew().expect_jobs();
+  v1::ExecuteResponse full;
+  encode_result(result, full);
   Response response;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const auto* reply = std::get_if<Reply>(&outputs[i].destination);
-    v1::Result& item = next_result(response);
-    wire::encode(result.items[i].tensor, reply != nullptr && reply->as_numbers,
-                 *item.mutable_data());
-    item.set_generation(result.items[i].generation);
-    wire::encode(result.items[i].shards, *item.mutable_shards());
-  }
-  describe(result, response);
+  contract(full, response);
   co_return call.reply(response);
 }
 
@@ -111,6 +73,7 @@ std::span<const Method> compute_methods() {
       {"/telemat.v1.ComputeService/MatMul", run_job<v1::MatMulRequest, v1::MatMulResponse>},
       {"/telemat.v1.ComputeService/Reduce", run_job<v1::ReduceRequest, v1::ReduceResponse>},
       {"/telemat.v1.ComputeService/Execute", run_job<v1::ExecuteRequest, v1::ExecuteResponse>},
+      {.path = "/telemat.v1.ComputeService/Pipeline", .handler = pipeline, .is_pipeline = true},
   });
   return kMethods;
 }

@@ -62,7 +62,7 @@ class Server final : public RpcServer {
       const std::scoped_lock lock(mutex_);
       stopping_ = true;
     }
-    wanted_.notify_all();
+    crew_.enter(Crew::Need::kAllThreads);
     server_->Shutdown(std::chrono::system_clock::now() + 200ms);
     {
       std::unique_lock lock(mutex_);
@@ -111,8 +111,8 @@ class Server final : public RpcServer {
     for (const Route& route : routes_) {
       for (int i = 0; i < kAcceptorsPerMethod; ++i) serve(route);
     }
-    for (unsigned i = 0; i < threads; ++i) threads_.emplace_back([this] { run_queue(); });
-    threads_.emplace_back([this](const std::stop_token& stop) { watch(stop); });
+    crew_.start(*queue_, threads);
+    watcher_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
     return OkStatus();
   }
 
@@ -121,13 +121,15 @@ class Server final : public RpcServer {
   void drain(Time deadline) override {
     server_->GetHealthCheckService()->Shutdown();
     std::unique_lock lock(mutex_);
+    draining_ = true;
+    for (Call* call : calls_) call->drain();
     changed_.wait_until(lock, deadline, [&] { return calls_.empty(); });
   }
 
  private:
   /// Waits for one call, starts its own successor, and serves the call.
   Detached serve(const Route& route) {
-    std::optional<Call> call(std::in_place, engine_, *queue_);
+    std::optional<Call> call(std::in_place, engine_, *queue_, crew_);
     Queued accepted([&](void* tag) {
       // The lock keeps a request from being posted after the shutdown has begun.
       std::unique_lock lock(mutex_);
@@ -150,21 +152,34 @@ class Server final : public RpcServer {
     if (--coroutines_ == 0) changed_.notify_all();
   }
 
+  static Crew::Need need_of(const Method& method) {
+    if (method.is_pipeline) return Crew::Need::kNone;
+    return method.is_stream ? Crew::Need::kAllThreads : Crew::Need::kOneThread;
+  }
+
   Status enter(Call& call, const Method& method) {
+    crew_.enter(need_of(method));
+    const Limits& limits = engine_.limits();
     const std::scoped_lock lock(mutex_);
     calls_.insert(&call);
-    if (method.is_stream) ++streams_;
-    if (method.is_stream) wanted_.notify_all();
-    if (wanted_threads() > awake_) wanted_.notify_one();
-    if (!method.is_stream || streams_ <= engine_.limits().max_streams) return OkStatus();
-    return error(reason::kBusy, "the server takes at most ", engine_.limits().max_streams,
-                 " upload and download streams at once (--max-streams); try again soon");
+    if (draining_) call.drain();
+    if (method.is_stream && ++streams_ > limits.max_streams) {
+      return error(reason::kBusy, "the server takes at most ", limits.max_streams,
+                   " upload and download streams at once (--max-streams); try again soon");
+    }
+    if (method.is_pipeline && ++pipelines_ > limits.max_pipelines) {
+      return error(reason::kBusy, "the server takes at most ", limits.max_pipelines,
+                   " pipelines at once (--max-pipelines); try again soon");
+    }
+    return OkStatus();
   }
 
   void leave(Call& call, const Method& method) {
+    crew_.leave(need_of(method));
     const std::scoped_lock lock(mutex_);
     calls_.erase(&call);
     if (method.is_stream) --streams_;
+    if (method.is_pipeline) --pipelines_;
     if (calls_.empty()) changed_.notify_all();
   }
 
@@ -174,41 +189,6 @@ class Server final : public RpcServer {
     if (spdlog::should_log(level)) {
       spdlog::log(level, "{}: {} {}", method.path, reason_of(status),
                   std::string(status.message()));
-    }
-  }
-
-  /// gRPC passes the socket and the events among all the threads that wait on a queue, and each
-  /// hand-over is a wake-up. So a lone call has one thread, and the others sleep until there is
-  /// more.
-  std::size_t wanted_threads() const {
-    return stopping_ || streams_ > 0 ? SIZE_MAX : std::max<std::size_t>(calls_.size(), 1);
-  }
-
-  /// A thread that is `alone` polls for a while first, since a client's next call often follows its
-  /// last at once. False after the shutdown.
-  bool next_event(void*& tag, bool& ok, bool alone) {
-    const Time give_up = Clock::now() + wire::polling_time();
-    while (alone && Clock::now() < give_up) {
-      const auto found = queue_->AsyncNext(&tag, &ok, gpr_time_0(GPR_CLOCK_MONOTONIC));
-      if (found != grpc::CompletionQueue::TIMEOUT) return found == grpc::CompletionQueue::GOT_EVENT;
-    }
-    return queue_->Next(&tag, &ok);
-  }
-
-  void run_queue() {
-    void* tag = nullptr;
-    bool ok = false;
-    std::unique_lock lock(mutex_);
-    while (true) {
-      wanted_.wait(lock, [&] { return awake_ < wanted_threads(); });
-      const bool alone = ++awake_ == 1 && wanted_threads() == 1;
-      lock.unlock();
-      if (!next_event(tag, ok, alone)) return;
-      auto* wakeup = static_cast<Wakeup*>(tag);
-      wakeup->ok = ok;
-      wakeup->coroutine.resume();
-      lock.lock();
-      --awake_;
     }
   }
 
@@ -230,14 +210,15 @@ class Server final : public RpcServer {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::condition_variable wanted_;
-  std::size_t awake_ = 0;
   std::unordered_set<Call*> calls_;
   std::size_t streams_ = 0;
+  std::size_t pipelines_ = 0;
   std::size_t coroutines_ = 0;
+  bool draining_ = false;
   bool stopping_ = false;
 
-  std::vector<std::jthread> threads_;
+  Crew crew_;
+  std::jthread watcher_;
 };
 
 }  // namespace

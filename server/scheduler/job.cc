@@ -6,8 +6,6 @@
 namespace telemat {
 namespace {
 
-constexpr std::size_t kPinnedAlignment = 16;
-
 /// Null for the steps that no backlog limits: they are small, and bounded by their pinned memory.
 Backlog* backlog_of(Lane& lane, const Step& step) {
   if (std::holds_alternative<Launch>(step.action)) return &lane.launches;
@@ -26,41 +24,22 @@ std::size_t Lane::queued_steps() const {
   return count;
 }
 
-Job::Job(Fleet& fleet, JobRequest request, Plan plan, Ticket ticket)
+Job::Job(Fleet& fleet, JobRequest request, PlanRef plan, Ticket ticket)
     : fleet_(fleet),
       request_(std::move(request)),
-      plan_(std::move(plan)),
+      prepared_(std::move(plan)),
+      plan_(prepared_->plan()),
       ticket_(std::move(ticket)),
       progress_(plan_.steps.size()),
-      memory_(fleet, plan_, request_) {
-  std::vector<std::vector<StepId>> steps(fleet.devices.size());
-  std::map<std::size_t, std::size_t> input_offsets;
-  const auto take_pinned = [&](const Region& region) {
-    const std::size_t padded = (region.bytes.size_bytes + kPinnedAlignment - 1) & -kPinnedAlignment;
-    return std::exchange(pinned_bytes_, pinned_bytes_ + padded);
-  };
-  for (StepId id = 0; id < plan_.steps.size(); ++id) {
-    const Step& step = plan_.steps[id];
-    Progress& progress = progress_[id];
-    steps[step.device].push_back(id);
-    if (const auto* launch = std::get_if<Launch>(&step.action)) {
-      progress.launchable = fleet.devices[step.device].device.prepare(*launch, request_.sender);
-    } else if (const auto* copy = std::get_if<CopyIn>(&step.action)) {
-      // Every device that reads an input copies it from one place.
-      if (!input_offsets.contains(copy->input))
-        input_offsets[copy->input] = take_pinned(*step.write);
-      progress.pinned_offset = input_offsets[copy->input];
-    } else if (std::holds_alternative<CopyOut>(step.action)) {
-      progress.pinned_offset = take_pinned(step.reads[0]);
-    }
-  }
+      memory_(fleet, *prepared_, request_) {
+  report_.plan_reused = !prepared_->prepare(fleet, request_.sender);
   for (DeviceState& state : fleet.devices) {
-    if (steps[state.index].empty() && state.index != plan_.home) continue;
+    const std::vector<StepId>& steps = prepared_->steps_on(state.index);
+    if (steps.empty() && state.index != plan_.home) continue;
     std::size_t nanoseconds = 0;
-    for (const StepId id : steps[state.index]) nanoseconds += nanoseconds_of(plan_.steps[id]);
-    lanes_.push_back({.state = state,
-                      .load = state.load.reserve(nanoseconds).value(),
-                      .steps = std::move(steps[state.index])});
+    for (const StepId id : steps) nanoseconds += nanoseconds_of(plan_.steps[id]);
+    lanes_.push_back(
+        {.state = state, .load = state.load.reserve(nanoseconds).value(), .steps = steps});
   }
 }
 
@@ -72,20 +51,10 @@ Status Job::unless_fault(const Status& status) {
 }
 
 StatusOr<bool> Job::prepared() {
-  for (; prepared_steps_ < progress_.size() && !failed(); ++prepared_steps_) {
-    Launchable* launchable = progress_[prepared_steps_].launchable.get();
-    if (launchable == nullptr) continue;
-    const StatusOr<bool> ready = launchable->ready();
-    RETURN_IF_ERROR(unless_fault(ready.status()));
-    if (failed()) break;
-    if (!*ready) return false;
-    // A device's launches share one stream, so they can share one scratch buffer.
-    memory_.need_scratch(plan_.steps[prepared_steps_].device, launchable->scratch_bytes());
-    if (std::ranges::count(report_.methods, launchable->method()) == 0) {
-      report_.methods.emplace_back(launchable->method());
-    }
-  }
-  return true;
+  if (failed()) return true;
+  const StatusOr<bool> ready = prepared_->ready();
+  RETURN_IF_ERROR(unless_fault(ready.status()));
+  return ready.value_or(true);
 }
 
 bool Job::inputs_placed() {
@@ -100,15 +69,34 @@ bool Job::inputs_placed() {
 
 StatusOr<bool> Job::start(Replicas& replicas) {
   std::unique_ptr<Staging> pinned =
-      fleet_.devices[plan_.home].inlined.take(request_.sender.tenant, pinned_bytes_);
+      fleet_.devices[plan_.home].inlined.take(request_.sender.tenant, pinned_bytes());
   if (pinned == nullptr || !memory_.reserve(replicas, ticket_.replica ? &DeviceState::replicas
                                                                       : &DeviceState::tensors)) {
     return false;
   }
   pinned_ = std::move(pinned);
   staged_.resize(request_.inputs.size());
+  memory_.use_pinned(pinned_at(0));
+  for (BufferId id = 0; id < plan_.buffers.size(); ++id) {
+    if (const auto input = plan_.buffers[id].inline_input)
+      stage(*input, prepared_->buffer_offset(id));
+  }
   RETURN_IF_ERROR(unless_fault(memory_.allocate_scratch()));
   return true;
+}
+
+void Job::stage(std::size_t input, std::size_t offset) {
+  if (staged_[input]) return;
+  staged_[input] = true;
+  std::byte* to = pinned_at(offset);
+  const auto append = [&](std::span<const std::byte> bytes) {
+    to = std::ranges::copy(bytes, to).out;
+  };
+  if (const auto* parts = std::get_if<JobRequest::Gathered>(&request_.inputs[input])) {
+    std::ranges::for_each(*parts, append);
+  } else {
+    append(std::get<InlineTensor>(request_.inputs[input]).bytes);
+  }
 }
 
 const Step* Job::next_step(const Lane& lane) {
@@ -159,11 +147,8 @@ StatusOr<bool> Job::queue_step(Lane& lane, Time now, bool more) {
     if (!allocated.value_or(false)) return false;
   }
   if (!started_) started_ = now;
-  if (const auto* copy = std::get_if<CopyIn>(&step.action);
-      copy != nullptr && !staged_[copy->input]) {
-    const auto bytes = std::get<InlineTensor>(request_.inputs[copy->input]).bytes;
-    std::memcpy(&pinned_->bytes()[progress_[id].pinned_offset], bytes.data(), bytes.size());
-    staged_[copy->input] = true;
+  if (const auto* copy = std::get_if<CopyIn>(&step.action)) {
+    stage(copy->input, prepared_->step_offset(id));
   }
   RETURN_IF_ERROR(wait_for_writers(step));
 
@@ -188,7 +173,7 @@ Status Job::run(StepId id) {
   const auto at = [&](const Region& region) {
     return memory_.address(region.buffer) + region.bytes.offset;
   };
-  const auto host = [&] { return &pinned_->bytes()[progress_[id].pinned_offset]; };
+  const auto host = [&] { return pinned_at(prepared_->step_offset(id)); };
   return std::visit(
       Overloaded{
           [&](const CopyIn&) {
@@ -208,7 +193,7 @@ Status Job::run(StepId id) {
               if (launch.inputs[i].role == Role::kPositions) continue;
               inputs[i] = memory_.address(step.reads[read++].buffer);
             }
-            return progress_[id].launchable->run(
+            return prepared_->launchable(id)->run(
                 stream,
                 {inputs, memory_.address(step.write->buffer), memory_.scratch(step.device)});
           }},
@@ -238,7 +223,7 @@ void Job::retire(Lane& lane, const Lane::Queued& queued) {
   }
   if (const auto* copy = std::get_if<CopyOut>(&step.action); copy != nullptr && copy->check) {
     std::int64_t greatest = 0;
-    std::memcpy(&greatest, &pinned_->bytes()[progress_[queued.id].pinned_offset], sizeof greatest);
+    std::memcpy(&greatest, pinned_at(prepared_->step_offset(queued.id)), sizeof greatest);
     fail(plan_.checks[*copy->check].verdict(greatest));
   }
   lane.load.split(nanoseconds_of(step));
@@ -252,6 +237,7 @@ void Job::retire(Lane& lane, const Lane::Queued& queued) {
     memory_.release(read);
   }
   if (step.write) memory_.release(*step.write);
+  if (step.settled_bytes > 0 && request_.show && !failed()) show_rows(step);
 }
 
 bool Job::involves(std::size_t device) const {

@@ -27,7 +27,7 @@ struct Lane {
   DeviceState& state;
   Reservation load{};
   Stream compute = Stream::kCompute0;
-  std::vector<StepId> steps{};
+  std::span<const StepId> steps{};
   std::size_t next = 0;  ///< In `steps`.
   /// By the index of the steps' action.
   std::array<std::list<Queued>, std::variant_size_v<decltype(Step::action)>> queued{};
@@ -51,12 +51,13 @@ class Job {
     std::vector<std::size_t> rooms{};  ///< The devices', when it was placed.
   };
 
-  Job(Fleet& fleet, JobRequest request, Plan plan, Ticket ticket);
+  Job(Fleet& fleet, JobRequest request, PlanRef plan, Ticket ticket);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
   const Plan& plan() const { return plan_; }
   bool explains() const { return request_.explain; }
+  std::uint32_t merged_jobs() const { return request_.merged_jobs; }
   const Ticket& ticket() const { return ticket_; }
   const JobMemory& memory() const { return memory_; }
   /// In order of devices. The home has one even if it has no steps.
@@ -67,7 +68,7 @@ class Job {
   StatusOr<bool> prepared();
   /// Whether every input has its memory, or one has failed.
   bool inputs_placed();
-  std::size_t pinned_bytes() const { return pinned_bytes_; }
+  std::size_t pinned_bytes() const { return prepared_->pinned_bytes(); }
 
   /// Takes all its memory or none, and says which.
   StatusOr<bool> start(Replicas& replicas);
@@ -100,8 +101,6 @@ class Job {
 
  private:
   struct Progress {
-    std::unique_ptr<Launchable> launchable{};
-    std::size_t pinned_offset = 0;
     bool begun = false;
     std::unique_ptr<Event> end{};  ///< While it is queued.
   };
@@ -109,23 +108,25 @@ class Job {
   void fail_with_inputs();
   Status unless_fault(const Status& status);
   Stream stream_of(const Step& step) const;
+  std::byte* pinned_at(std::size_t offset) const { return pinned_->bytes().data() + offset; }
+  void stage(std::size_t input, std::size_t offset);
   Status wait_for_writers(const Step& step);
   Status run(StepId id);
   void retire(Lane& lane, const Lane::Queued& queued);
+  void show_rows(const Step& step);
   Explanation explanation() const;
   JobOutcome outcome(Time now);
 
   Fleet& fleet_;
   JobRequest request_;
-  Plan plan_;
+  PlanRef prepared_;
+  const Plan& plan_;
   Ticket ticket_;
   Status failure_;
 
   std::vector<Lane> lanes_;
   std::vector<Progress> progress_;  ///< By step.
-  std::size_t prepared_steps_ = 0;
   std::size_t placed_inputs_ = 0;
-  std::size_t pinned_bytes_ = 0;
   JobMemory memory_;
   std::unique_ptr<Staging> pinned_;
   std::vector<bool> staged_;  ///< By input: whether it is in `pinned_`.

@@ -1,4 +1,4 @@
-// What a job tells its client when it ends.
+// What a job tells its client: its first rows, and how it ended.
 #include <algorithm>
 
 #include "server/plan/explain.h"
@@ -6,11 +6,20 @@
 
 namespace telemat {
 
+void Job::show_rows(const Step& step) {
+  const BufferId buffer = step.write->buffer;
+  const ValueRef fresh = memory_.settle(buffer, step.settled_bytes);
+  for (std::size_t output = 0; fresh != nullptr && output < plan_.outputs.size(); ++output) {
+    if (plan_.outputs[output] == std::vector{buffer}) request_.show(output, fresh);
+  }
+}
+
 Explanation Job::explanation() const {
-  std::vector<const char*> methods(progress_.size());
-  std::ranges::transform(progress_, methods.begin(), [](const Progress& step) {
-    return step.launchable != nullptr ? step.launchable->method() : nullptr;
-  });
+  std::vector<const char*> methods(plan_.steps.size());
+  for (StepId id = 0; id < methods.size(); ++id) {
+    if (const Launchable* launchable = prepared_->launchable(id))
+      methods[id] = launchable->method();
+  }
   Explanation result = explain(plan_, methods);
   for (const Lane& lane : lanes_) {
     const Demand& demand = plan_.demands[lane.state.index];
@@ -23,6 +32,8 @@ Explanation Job::explanation() const {
 
 JobOutcome Job::outcome(Time now) {
   report_.device = plan_.home;
+  report_.methods = prepared_->methods();
+  report_.merged_jobs = request_.merged_jobs;
   report_.queue_seconds = to_seconds(started_.value_or(now) - request_.accepted);
   for (const Lane& lane : lanes_) {
     if (!lane.steps.empty()) report_.devices.push_back(lane.state.index);
@@ -31,14 +42,21 @@ JobOutcome Job::outcome(Time now) {
   }
   JobOutcome outcome{{}, std::move(report_)};
   for (ValueRef& value : memory_.take_results()) outcome.outputs.push_back({std::move(value)});
+  const auto append = [&](std::size_t output, std::size_t offset, std::size_t size) {
+    std::shared_ptr<std::string>& bytes = outcome.outputs[output].bytes;
+    if (bytes == nullptr) bytes = std::make_shared<std::string>();
+    bytes->append(reinterpret_cast<const char*>(pinned_at(offset)), size);
+  };
+  for (BufferId id = 0; id < plan_.buffers.size(); ++id) {
+    const PlannedBuffer& buffer = plan_.buffers[id];
+    if (!buffer.reply_output) continue;
+    append(*buffer.reply_output, prepared_->buffer_offset(id), buffer.size_bytes);
+  }
   // The parts of a reply are copied out in order.
   for (StepId id = 0; id < plan_.steps.size(); ++id) {
     const auto* copy = std::get_if<CopyOut>(&plan_.steps[id].action);
     if (copy == nullptr || copy->check) continue;
-    std::shared_ptr<std::string>& bytes = outcome.outputs[copy->output].bytes;
-    if (bytes == nullptr) bytes = std::make_shared<std::string>();
-    bytes->append(reinterpret_cast<const char*>(&pinned_->bytes()[progress_[id].pinned_offset]),
-                  plan_.steps[id].reads[0].bytes.size_bytes);
+    append(copy->output, prepared_->step_offset(id), plan_.steps[id].reads[0].bytes.size_bytes);
   }
   return outcome;
 }
@@ -46,7 +64,10 @@ JobOutcome Job::outcome(Time now) {
 void Job::answer(Time now) {
   const Completion<JobOutcome> done = std::exchange(request_.done, nullptr);
   if (!done) return;
-  if (failed()) return done(failure_);
+  if (failed()) {
+    memory_.fail_results(failure_);
+    return done(failure_);
+  }
   done(explains() ? JobOutcome{.explanation = explanation()} : outcome(now));
 }
 

@@ -4,30 +4,30 @@
 
 namespace telemat {
 
-JobMemory::JobMemory(Fleet& fleet, const Plan& plan, const JobRequest& request)
+JobMemory::JobMemory(Fleet& fleet, const PreparedPlan& plan, const JobRequest& request)
     : fleet_(fleet),
-      plan_(plan),
+      prepared_(plan),
+      plan_(plan.plan()),
       request_(request),
       shares_(fleet.devices.size()),
-      buffers_(plan.buffers.size()),
-      uses_left_(count_uses(plan)) {
-  for (BufferId id = 0; id < plan.buffers.size(); ++id) {
-    const std::optional<InputExtent>& resident = plan.buffers[id].resident;
+      buffers_(plan_.buffers.size()),
+      uses_left_(plan.uses()) {
+  for (BufferId id = 0; id < plan_.buffers.size(); ++id) {
+    const std::optional<InputExtent>& resident = plan_.buffers[id].resident;
     if (resident && resident->replica && uses_left_[id] > 0) replicas_[id] = nullptr;
   }
 }
 
-void JobMemory::need_scratch(std::size_t device, std::size_t bytes) {
-  shares_[device].scratch_bytes = std::max(shares_[device].scratch_bytes, bytes);
-}
-
 std::size_t JobMemory::scratch_bytes() const {
-  return allocated_size(
-      std::ranges::max_element(shares_, {}, &Share::scratch_bytes)->scratch_bytes);
+  std::size_t most = 0;
+  for (std::size_t device = 0; device < shares_.size(); ++device) {
+    most = std::max(most, prepared_.scratch_bytes(device));
+  }
+  return allocated_size(most);
 }
 
 std::size_t JobMemory::bytes_on(std::size_t device) const {
-  return plan_.demands[device].peak_bytes + allocated_size(shares_[device].scratch_bytes);
+  return plan_.demands[device].peak_bytes + allocated_size(prepared_.scratch_bytes(device));
 }
 
 Value& JobMemory::input_of(BufferId buffer) const {
@@ -70,8 +70,8 @@ Status JobMemory::allocate(std::size_t device, std::size_t size_bytes, Allocatio
 }
 
 StatusOr<bool> JobMemory::allocate(BufferId buffer, bool more) {
-  if (buffers_[buffer].buffer != nullptr) return true;
   const PlannedBuffer& planned = plan_.buffers[buffer];
+  if (planned.in_place() || address(buffer) != nullptr) return true;
   Share& share = shares_[planned.device];
   const std::size_t size = allocated_size(planned.size_bytes);
   if (size > share.unspent.bytes()) {
@@ -88,15 +88,18 @@ StatusOr<bool> JobMemory::allocate(BufferId buffer, bool more) {
 
 Status JobMemory::allocate_scratch() {
   for (std::size_t device = 0; device < shares_.size(); ++device) {
-    Share& share = shares_[device];
-    if (share.scratch_bytes > 0)
-      RETURN_IF_ERROR(allocate(device, share.scratch_bytes, share.scratch));
+    const std::size_t size = prepared_.scratch_bytes(device);
+    if (size > 0) RETURN_IF_ERROR(allocate(device, size, shares_[device].scratch));
   }
   return OkStatus();
 }
 
 std::byte* JobMemory::address(BufferId buffer) const {
   const std::optional<InputExtent>& resident = plan_.buffers[buffer].resident;
+  if (plan_.buffers[buffer].in_place()) return pinned_ + prepared_.buffer_offset(buffer);
+  if (const auto shown = shown_.find(buffer); shown != shown_.end()) {
+    return shown->second->address(0);
+  }
   if (!resident) return buffers_[buffer].buffer.get();
   if (resident->replica) return replicas_.at(buffer)->buffer.get();
   return input_of(buffer).memory(resident->extent).buffer.get();
@@ -121,8 +124,27 @@ void JobMemory::release(const Region& region) {
       share.unspent.split(std::min(share.borrowed_bytes, share.unspent.bytes())).bytes();
 }
 
+ValueRef JobMemory::settle(BufferId buffer, std::uint64_t size_bytes) {
+  ValueRef& value = shown_[buffer];
+  const bool fresh = value == nullptr;
+  if (fresh) {
+    const PlannedBuffer& planned = plan_.buffers[buffer];
+    std::vector<Allocation> memory;
+    memory.push_back(std::move(buffers_[buffer]));
+    value = std::make_shared<Value>(std::vector<Extent>{{planned.device, {0, planned.size_bytes}}},
+                                    std::move(memory), Value::State::kPending);
+  }
+  value->land({0, size_bytes});
+  return fresh ? value : nullptr;
+}
+
+void JobMemory::fail_results(const Status& status) {
+  for (const auto& [buffer, value] : shown_) value->fail(status);
+}
+
 std::vector<ValueRef> JobMemory::take_results() {
-  std::map<BufferId, ValueRef> by_first_buffer;
+  for (const auto& [buffer, value] : shown_) value->land({0, value->size_bytes()});
+  std::map<BufferId, ValueRef> by_first_buffer = shown_;
   std::vector<ValueRef> values;
   for (const std::vector<BufferId>& output : plan_.outputs) {
     ValueRef& value = values.emplace_back();

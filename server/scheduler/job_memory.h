@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "server/scheduler/job_request.h"
+#include "server/scheduler/prepared_plan.h"
 #include "server/scheduler/replicas.h"
 
 namespace telemat {
@@ -12,9 +13,8 @@ namespace telemat {
 class JobMemory {
  public:
   /// The arguments must outlive it.
-  JobMemory(Fleet& fleet, const Plan& plan, const JobRequest& request);
+  JobMemory(Fleet& fleet, const PreparedPlan& plan, const JobRequest& request);
 
-  void need_scratch(std::size_t device, std::size_t bytes);
   /// The most that it needs on any device.
   std::size_t scratch_bytes() const;
   /// What it reserves on `device`.
@@ -32,6 +32,8 @@ class JobMemory {
   /// `results`.
   bool reserve(Replicas& replicas, Budget DeviceState::* results);
 
+  /// Where the job's pinned memory starts, for the buffers that are used in place.
+  void use_pinned(std::byte* start) { pinned_ = start; }
   Status allocate_scratch();
   /// Says whether the buffer has its memory. It has not if earlier steps still hold the
   /// job's reservation, unless it may take `more` from the device.
@@ -44,12 +46,16 @@ class JobMemory {
   /// A step that used `region` has finished.
   void release(const Region& region);
 
+  /// The first bytes of a kept buffer are final. Gives its pending value, the first time only.
+  ValueRef settle(BufferId buffer, std::uint64_t size_bytes);
+  /// For those who read such values.
+  void fail_results(const Status& status);
+
   /// The value of each output that is kept, and null for the others.
   std::vector<ValueRef> take_results();
 
  private:
   struct Share {
-    std::size_t scratch_bytes = 0;
     std::size_t borrowed_bytes = 0;  ///< Beyond its peak. They go back as soon as they are free.
     Reservation unspent;
     Reservation results;
@@ -60,12 +66,15 @@ class JobMemory {
   Status allocate(std::size_t device, std::size_t size_bytes, Allocation& into);
 
   Fleet& fleet_;
+  const PreparedPlan& prepared_;
   const Plan& plan_;
   const JobRequest& request_;
   std::vector<Share> shares_;  ///< By device.
   std::vector<Allocation> buffers_;
   std::vector<std::size_t> uses_left_;                        ///< By buffer.
   std::map<BufferId, std::shared_ptr<Allocation>> replicas_;  ///< Null until it has reserved.
+  std::map<BufferId, ValueRef> shown_;  ///< These have taken their buffers' memory.
+  std::byte* pinned_ = nullptr;
 };
 
 }  // namespace telemat

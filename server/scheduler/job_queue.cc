@@ -9,9 +9,9 @@
 namespace telemat {
 
 void JobQueue::submit(JobRequest request) {
-  StatusOr<Plan> plan = place(fleet_, request);
+  StatusOr<PlanRef> plan = place(fleet_, plans_, request);
   if (!plan.ok()) return request.done(plan.status());
-  for (const Miss& miss : misses_of(fleet_, request, *plan)) {
+  for (const Miss& miss : misses_of(fleet_, request, (*plan)->plan())) {
     const auto& value = std::get<ValueRef>(request.inputs[miss.input]);
     if (!request.explain && replicas_.miss(*value, miss.device, miss.seconds))
       wanted_replicas_.emplace_back(value, miss.device);
@@ -21,6 +21,10 @@ void JobQueue::submit(JobRequest request) {
 }
 
 StatusOr<Pace> JobQueue::advance(Time now) {
+  if (waiting_.empty() && running_.empty() && wanted_replicas_.empty()) {
+    RETURN_IF_ERROR(allocator_.advance());
+    return Pace::kIdle;
+  }
   // A job can end with no event to wait for, and so make room for another.
   for (bool ended = true; ended;) {
     for (Job& job : running_) RETURN_IF_ERROR(job.retire_steps());
@@ -42,8 +46,10 @@ StatusOr<Pace> JobQueue::advance(Time now) {
 
 JobQueue::Jobs::iterator JobQueue::end(Jobs& jobs, Jobs::iterator job, Time now) {
   job->answer(now);
-  const bool counts = !job->ticket().replica && !job->explains();
-  for (const Lane& lane : job->lanes()) lane.state.finished_jobs += counts ? 1 : 0;
+  // The jobs of a merged one that fails will each run alone.
+  const bool counts =
+      !job->ticket().replica && !job->explains() && !(job->failed() && job->merged_jobs() > 1);
+  for (const Lane& lane : job->lanes()) lane.state.finished_jobs += counts ? job->merged_jobs() : 0;
   return jobs.erase(job);
 }
 
@@ -154,7 +160,7 @@ JobQueue::Jobs::iterator JobQueue::place_again(Jobs::iterator job) {
   const std::size_t scratch_bytes = job->memory().scratch_bytes();
   JobRequest request = job->withdraw();
   const auto next = waiting_.erase(job);
-  StatusOr<Plan> plan = place(fleet_, request, scratch_bytes);
+  StatusOr<PlanRef> plan = place(fleet_, plans_, request, scratch_bytes);
   if (plan.ok())
     return waiting_.emplace(next, fleet_, std::move(request), *std::move(plan), ticket);
   request.done(plan.status());
@@ -179,7 +185,8 @@ Status JobQueue::start_replica(const ValueRef& value, std::size_t device) {
       }};
   PlanSetting setting = setting_for(fleet_, request);
   setting.home = device;
-  Job& job = running_.emplace_back(fleet_, std::move(request), make_copy_plan(setting),
+  Job& job = running_.emplace_back(fleet_, std::move(request),
+                                   std::make_shared<PreparedPlan>(make_copy_plan(setting)),
                                    Job::Ticket{.replica = true});
   ASSIGN_OR_RETURN(replica.copying, job.start(replicas_));
   if (!replica.copying) running_.pop_back();
@@ -199,11 +206,11 @@ void JobQueue::abort(Time now, const Status& running, const Status& waiting) {
 
 void JobQueue::report(std::vector<DeviceStatus>& devices) const {
   for (const Job& job : waiting_) {
-    for (const Lane& lane : job.lanes()) ++devices[lane.state.index].queued_jobs;
+    for (const Lane& lane : job.lanes()) devices[lane.state.index].queued_jobs += job.merged_jobs();
   }
   for (const Job& job : running_) {
     for (const Lane& lane : job.lanes()) {
-      devices[lane.state.index].running_jobs += job.ticket().replica ? 0 : 1;
+      devices[lane.state.index].running_jobs += job.ticket().replica ? 0 : job.merged_jobs();
       devices[lane.state.index].queued_steps += lane.queued_steps();
     }
   }

@@ -5,6 +5,7 @@
 #include "server/scheduler/allocator.h"
 #include "server/scheduler/gates.h"
 #include "server/scheduler/job.h"
+#include "server/scheduler/plan_cache.h"
 
 namespace telemat {
 
@@ -13,6 +14,9 @@ class JobQueue {
  public:
   JobQueue(Fleet& fleet, Replicas& replicas, Allocator& allocator)
       : fleet_(fleet), replicas_(replicas), allocator_(allocator) {}
+
+  /// From now on, keeps plans of up to so many steps together.
+  void keep_plans(std::size_t steps) { plans_ = PlanCache(steps); }
 
   /// A job that cannot be planned is answered at once.
   void submit(JobRequest request);
@@ -42,6 +46,7 @@ class JobQueue {
   Fleet& fleet_;
   Replicas& replicas_;
   Allocator& allocator_;
+  PlanCache plans_{0};
   Jobs waiting_;
   Jobs running_;
   std::vector<std::pair<std::weak_ptr<Value>, std::size_t>> wanted_replicas_;  ///< With the device.

@@ -22,8 +22,10 @@ struct JobOutcome {
 };
 
 struct JobRequest {
+  /// An inline operand in parts, which `done` keeps alive.
+  using Gathered = std::vector<std::span<const std::byte>>;
   /// What the scheduler needs of each program input; nothing for a scalar.
-  using Input = std::variant<std::monostate, InlineTensor, ValueRef>;
+  using Input = std::variant<std::monostate, InlineTensor, ValueRef, Gathered>;
 
   Sender sender;
   /// Called for each placement that is considered, and again if that ceases to be possible.
@@ -33,6 +35,11 @@ struct JobRequest {
   Time accepted;
   Completion<JobOutcome> done;
   bool explain = false;  ///< It ends once its kernels are ready, and reads none of its inputs.
+  /// If not 0, all requests with this number have the same `plan`, whose results may be kept.
+  std::uint64_t recipe = 0;
+  std::uint32_t merged_jobs = 1;  ///< The clients' jobs that it stands for.
+  /// Given a kept output's value, still pending, once its first rows are final.
+  std::function<void(std::size_t output, const ValueRef&)> show{};
 
   /// Null unless that input is on the server.
   Value* resident(std::size_t input) const {

@@ -21,39 +21,41 @@ bool holds(const InputSite& site, std::size_t device) {
 
 class Placer {
  public:
-  Placer(const Fleet& fleet, const JobRequest& request, std::size_t scratch_bytes)
+  Placer(const Fleet& fleet, PlanCache& plans, const JobRequest& request, std::size_t scratch_bytes)
       : fleet_(fleet),
+        plans_(plans),
         request_(request),
         scratch_bytes_(scratch_bytes),
         setting_(setting_for(fleet, request)) {}
 
-  StatusOr<Plan> run() {
+  StatusOr<PlanRef> run() {
     if (request_.device || fleet_.devices.size() == 1) {
       setting_.home = request_.device.value_or(0);
       setting_.value_bytes = fleet_.devices[setting_.home].memory.capacity_bytes();
-      return request_.plan(setting_);
+      return plans_.get(request_, setting_);
     }
     std::set<const Value*> seen;
     for (std::size_t input = 0; input < request_.inputs.size(); ++input) {
       if (seen.insert(request_.resident(input)).second) distinct_inputs_.push_back(input);
     }
     const std::vector<std::size_t> homes = ranked_homes();
-    ASSIGN_OR_RETURN(Plan best, plan_at(homes[0]));
-    if (!is_small(best) && !fits_an_empty_node()) {
+    ASSIGN_OR_RETURN(PlanRef best, plan_at(homes[0]));
+    if (!is_small(best->plan()) && !fits_an_empty_node()) {
       setting_.spread_over = not_half_full_of_an_input();
       ASSIGN_OR_RETURN(best, plan_at(homes[0]));
     }
-    if (has_room(best) || best.steps.size() > kMostStepsToPlanAgain) return best;
-    return second_choice(best, homes).value_or(std::move(best));
+    if (has_room(best->plan()) || best->plan().steps.size() > kMostStepsToPlanAgain) return best;
+    return second_choice(best->plan(), homes).value_or(std::move(best));
   }
 
  private:
   /// How full the node is decides where the parts of a job go, but their number only if it has no
   /// sums, whose order that would change.
-  std::optional<Plan> second_choice(const Plan& first, std::span<const std::size_t> homes) {
-    const auto attempt = [&](std::size_t home) -> std::optional<Plan> {
-      StatusOr<Plan> plan = plan_at(home);
-      return plan.ok() && has_room(*plan) ? std::optional(*std::move(plan)) : std::nullopt;
+  std::optional<PlanRef> second_choice(const Plan& first, std::span<const std::size_t> homes) {
+    const auto attempt = [&](std::size_t home) -> std::optional<PlanRef> {
+      StatusOr<PlanRef> plan = plan_at(home);
+      return plan.ok() && has_room((*plan)->plan()) ? std::optional(*std::move(plan))
+                                                    : std::nullopt;
     };
     const std::vector<std::size_t> roomy = roomiest();
     setting_.crowded = true;
@@ -69,7 +71,7 @@ class Placer {
     const auto next =
         std::ranges::find_if(homes, [&](std::size_t home) { return room(home) >= needed; });
     const std::size_t emptiest = std::ranges::max(homes, {}, room);
-    std::optional<Plan> plan;
+    std::optional<PlanRef> plan;
     if (next != homes.end() && *next != emptiest) plan = attempt(*next);
     if (!plan) plan = attempt(emptiest);
     if (plan || has_sums(first)) return plan;
@@ -77,9 +79,9 @@ class Placer {
     return attempt(emptiest);
   }
 
-  StatusOr<Plan> plan_at(std::size_t home) {
+  StatusOr<PlanRef> plan_at(std::size_t home) {
     setting_.home = home;
-    return request_.plan(setting_);
+    return plans_.get(request_, setting_);
   }
 
   /// By device, the bytes of the inputs' extents, with a value that is listed twice counted once.
@@ -147,14 +149,15 @@ class Placer {
     ideal.home = 0;
     for (InputSite& site : ideal.inputs) {
       if (site.extents.size() == 1) site = {{{0, site.extents[0].bytes}}};
+      site.arriving = false;
     }
-    const StatusOr<Plan> plan = request_.plan(ideal);
+    const StatusOr<PlanRef> plan = plans_.get(request_, ideal);
     if (!plan.ok()) return false;
     const std::vector<std::size_t> inputs = input_bytes(ideal);
     const std::size_t usable =
         ideal.device_bytes - ideal.panel_bytes();  // The rest is for scratch.
     for (std::size_t device = 0; device < inputs.size(); ++device) {
-      const std::size_t peak = plan->demands[device].peak_bytes;
+      const std::size_t peak = (*plan)->plan().demands[device].peak_bytes;
       if (peak > 0 && inputs[device] + peak > usable) return false;
     }
     return true;
@@ -189,6 +192,7 @@ class Placer {
   }
 
   const Fleet& fleet_;
+  PlanCache& plans_;
   const JobRequest& request_;
   std::size_t scratch_bytes_;
   PlanSetting setting_;
@@ -212,6 +216,7 @@ PlanSetting setting_for(const Fleet& fleet, const JobRequest& request) {
     Value* value = request.resident(input);
     if (value == nullptr) continue;
     setting.inputs[input].extents = value->extents();
+    setting.inputs[input].arriving = !value->whole();
     for (const auto& [device, replica] : value->replicas()) {
       if (replica.memory != nullptr) setting.inputs[input].replicas.push_back(device);
     }
@@ -219,8 +224,9 @@ PlanSetting setting_for(const Fleet& fleet, const JobRequest& request) {
   return setting;
 }
 
-StatusOr<Plan> place(const Fleet& fleet, const JobRequest& request, std::size_t scratch_bytes) {
-  return Placer(fleet, request, scratch_bytes).run();
+StatusOr<PlanRef> place(const Fleet& fleet, PlanCache& plans, const JobRequest& request,
+                        std::size_t scratch_bytes) {
+  return Placer(fleet, plans, request, scratch_bytes).run();
 }
 
 std::vector<Miss> misses_of(const Fleet& fleet, const JobRequest& request, const Plan& plan) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/scheduler/fleet.h"
-#include "server/scheduler/job_request.h"
+#include "server/scheduler/plan_cache.h"
 
 namespace telemat {
 
@@ -11,7 +11,8 @@ PlanSetting setting_for(const Fleet& fleet, const JobRequest& request);
 
 /// The job's plan, with its home where its operands are, or else on the least loaded device with
 /// room for it and `scratch_bytes` more. If none has, it gives the plan that would be best.
-StatusOr<Plan> place(const Fleet& fleet, const JobRequest& request, std::size_t scratch_bytes = 0);
+StatusOr<PlanRef> place(const Fleet& fleet, PlanCache& plans, const JobRequest& request,
+                        std::size_t scratch_bytes = 0);
 
 /// Time that a job loses because a device lacks one of its unsharded inputs.
 struct Miss {

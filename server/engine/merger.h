@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "server/engine/job_record.h"
+
+namespace telemat {
+
+/// Forms batches of the jobs that have one recipe and read the same tensors. A job waits only while
+/// earlier batches of its own kind keep the devices busy. It starts and answers nothing itself.
+class Merger {
+  struct Line;
+
+ public:
+  struct Batch {
+    std::vector<RecordRef> jobs;
+    Line* line = nullptr;  ///< Null for a job that is trying again alone.
+  };
+
+  explicit Merger(std::size_t devices) : devices_(devices) {}
+
+  /// Takes a job whose inputs are known, if it is one that may be merged.
+  bool add(const RecordRef& job);
+
+  bool has_batch() const { return !open_.empty() || !alone_.empty(); }
+  /// There must be one. Call `ended` once it has, well or badly.
+  Batch next_batch();
+  void ended(const Batch& batch);
+  /// Its jobs come again as batches of one, so that no job fails for another's fault.
+  void split(const Batch& batch);
+
+ private:
+  using Kind = std::pair<std::uint64_t, std::vector<const Value*>>;
+
+  struct Line {
+    const Kind* kind = nullptr;
+    std::size_t most_running = 1;
+    std::size_t running = 0;
+    bool open = false;  ///< It is in `open_`.
+    std::deque<RecordRef> waiting{};
+  };
+
+  void review(Line& line);
+
+  std::size_t devices_;
+  std::map<Kind, Line> lines_;
+  std::deque<Line*> open_;  ///< Those that have a batch to start.
+  std::deque<RecordRef> alone_;
+};
+
+/// Whether its merged jobs keep their bits only if the work is not dealt to several devices.
+bool needs_one_device(const Recipe& recipe);
+
+/// The size of the stack for `count` jobs. It has few values, so that plans are reused.
+std::size_t padded_count(std::size_t count, const Stacking& stacking);
+
+/// The inputs of the stacked program. The last job fills the places that are left over.
+std::vector<JobRequest::Input> stacked_inputs(std::span<const RecordRef> jobs, std::size_t count);
+
+/// Calls each job's completion with its part of the outcome. Not under the engine's lock.
+void answer_each(std::span<const RecordRef> jobs, std::size_t count, const JobOutcome& outcome);
+
+}  // namespace telemat

@@ -1,0 +1,141 @@
+// Pipeline: one coroutine reads jobs and feeds them to the engine, and another writes the answers.
+#include <google/protobuf/arena.h>
+
+#include "server/rpc/call.h"
+#include "server/rpc/job_messages.h"
+#include "server/rpc/outbox.h"
+#include "wire/errors.h"
+#include "wire/tensors.h"
+
+namespace telemat::rpc {
+namespace {
+
+using OutboxRef = std::shared_ptr<Outbox>;
+
+ParcelRef make_parcel(v1::PipelineJob& job, const Limits& limits, const OutboxRef& outbox) {
+  auto parcel = std::make_shared<Parcel>();
+  parcel->tag = job.tag();
+  const Status known = wire::check_known(job);
+  // Each job has its own request, or one that waits would hold its whole message.
+  const auto request = std::make_shared<v1::ExecuteRequest>();
+  request->Swap(job.mutable_execute());
+  decode_job(request, known, limits, parcel->order);
+  // The parcel refers to itself until the engine takes this, or `abandon` drops it.
+  parcel->order.done = [outbox, parcel](StatusOr<JobResult> result) {
+    parcel->result = std::move(result);
+    outbox->post(parcel);
+  };
+  return parcel;
+}
+
+void abandon(std::span<const ParcelRef> parcels) {
+  for (const ParcelRef& parcel : parcels) parcel->order.done = nullptr;
+}
+
+/// Hands the jobs to the engine as the window and the queue allow.
+Task feed_jobs(Call& call, const Sender& sender, const OutboxRef& outbox,
+               google::protobuf::RepeatedPtrField<v1::PipelineJob>& jobs) {
+  Jobs& engine = call.engine().jobs();
+  std::vector<ParcelRef> parcels;
+  std::vector<JobOrder*> orders;
+  for (auto next = jobs.begin(); next != jobs.end() || !parcels.empty();) {
+    Pending<Outbox::Room> window = outbox->room();
+    CO_ASSIGN_OR_RETURN(const Outbox::Room room, co_await window);
+    if (room.jobs == 0) {
+      abandon(parcels);
+      engine.feed(sender, {}, 0);
+      co_return error(reason::kCallCancelled, "the call is ending");
+    }
+    while (next != jobs.end() && parcels.size() < room.jobs) {
+      orders.push_back(
+          &parcels.emplace_back(make_parcel(*next++, call.engine().limits(), outbox))->order);
+    }
+    const auto taken = static_cast<std::ptrdiff_t>(engine.feed(
+        sender, std::span{orders}.first(std::min(orders.size(), room.jobs)), room.bytes));
+    outbox->taken(std::span{parcels}.first(taken));
+    parcels.erase(parcels.begin(), parcels.begin() + taken);
+    orders.erase(orders.begin(), orders.begin() + taken);
+    if (taken > 0) continue;
+    Pending<bool> queue = call.pending<bool>();
+    engine.await_room(orders, queue.completion());
+    const StatusOr<bool> woken = co_await queue;
+    CO_RETURN_IF_ERROR(woken.status());
+  }
+  co_return OkStatus();
+}
+
+Task read_jobs(Call& call, const OutboxRef& outbox) {
+  const Sender sender{call.tenant(), call.context().peer()};
+  Crew::Claim claim;
+  while (true) {
+    grpc::ByteBuffer frame;
+    const bool arrived = co_await call.read_whenever(frame);
+    if (!arrived) co_return OkStatus();
+    v1::PipelineRequest request;
+    CO_RETURN_IF_ERROR(wire::parse(frame, request));
+    frame.Clear();
+    // What a job does not know fails only that job.
+    google::protobuf::RepeatedPtrField<v1::PipelineJob> jobs;
+    jobs.Swap(request.mutable_jobs());
+    CO_RETURN_IF_ERROR(wire::check_known(request));
+    call.crew().expect_jobs();
+    call.crew().claim(claim, jobs.size() > 1 ? 2 : 1);
+    const Status fed = co_await feed_jobs(call, sender, outbox, jobs);
+    CO_RETURN_IF_ERROR(fed);
+    if (request.release().empty()) continue;
+    std::vector<LeasedId> ids;
+    for (const v1::LeasedId& id : request.release()) ids.push_back(wire::decode(id));
+    call.engine().jobs().release(sender.tenant, ids);
+  }
+}
+
+Detached run_reader(Call& call, OutboxRef outbox) {  // NOLINT(performance-unnecessary-value-param)
+  const Status status = co_await read_jobs(call, outbox);
+  outbox->reader_left(status);
+}
+
+grpc::ByteBuffer frame_of(std::span<const ParcelRef> parcels, const std::string& instance) {
+  google::protobuf::Arena arena;
+  auto& response = *google::protobuf::Arena::Create<v1::PipelineResponse>(&arena);
+  response.set_instance(instance);
+  for (const ParcelRef& parcel : parcels) {
+    v1::PipelineReply& reply = *response.add_replies();
+    reply.set_tag(parcel->tag);
+    if (parcel->result.ok()) {
+      encode_result(*parcel->result, *reply.mutable_execute());
+    } else {
+      wire::encode(parcel->result.status(), instance, *reply.mutable_error());
+    }
+  }
+  return wire::serialize(response);
+}
+
+}  // namespace
+
+Task pipeline(Call& call) {
+  const auto outbox = std::make_shared<Outbox>(call.queue());
+  call.on_drain([outbox] { outbox->close(error(reason::kStopping, "the server is stopping")); });
+  run_reader(call, outbox);
+  for (bool open = true;;) {
+    Pending<bool> answers = outbox->answers();
+    const StatusOr<bool> light = co_await answers;
+    CO_RETURN_IF_ERROR(light.status());
+    const std::vector<ParcelRef> parcels = outbox->take_message();
+    if (parcels.empty()) break;
+    if (open) {
+      call.crew().expect_jobs();
+      const grpc::ByteBuffer frame = frame_of(parcels, call.engine().instance());
+      open = co_await call.write(frame);
+      call.await_engine();
+      if (!open) outbox->close(error(reason::kCallCancelled, "the pipeline's reader went away"));
+    }
+    outbox->written(parcels);
+  }
+  // This ends the read, if one is still waiting.
+  const Status status = co_await call.finish(outbox->ending());
+  Pending<bool> reader = outbox->reader_gone();
+  const StatusOr<bool> gone = co_await reader;
+  co_return gone.ok() ? status : gone.status();
+}
+
+}  // namespace telemat::rpc
