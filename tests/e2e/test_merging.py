@@ -210,7 +210,7 @@ SEARCHES = {
     "topk": lambda q, t: (t @ inline(q)).topk(10),
     "scores": lambda q, t: t @ inline(q),
     "best-score": lambda q, t: (t @ inline(q)).reduce("max"),
-    "distances": lambda q, t: ((t - inline(q)) ** 2).sum(1).reduce("argmin"),
+    "distances": lambda q, t: ((d := t - inline(q)) * d).sum(1).reduce("argmin"),
     "expanded": lambda q, t: ((t * t).sum(1) - 2 * (t @ inline(q))).topk(4, smallest=True),
     "best-rows": lambda q, t: t.take(apply("abs", t @ inline(q)).topk(2)[1]),
 }

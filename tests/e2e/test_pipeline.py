@@ -51,13 +51,13 @@ def test_messages_with_no_jobs_get_no_answer(pipeline):
 
 @pytest.mark.parametrize("together", [True, False], ids=["one-message", "many-messages"])
 def test_a_chain_needs_no_round_trips(client, lease, pipeline, together):
-    """No job gives a type, so each must be accepted after the one that writes its input."""
+    """Each job releases what the one before it read, so they must be accepted in order."""
     refs = [leased(lease, number) for number in range(101)]
     jobs = [keeping(X, refs[0])]
     for i in range(100):
         done_with = [refs[i - 1]["leased"]] if i else []
-        jobs.append(adding(refs[i], X, refs[i + 1], release=done_with))
-    jobs.append(job([refs[100]]))
+        jobs.append(adding(expecting(refs[i], X), X, refs[i + 1], release=done_with))
+    jobs.append(job([expecting(refs[100], X)]))
     tags = pipeline.send(*jobs) if together else [pipeline.send(each)[0] for each in jobs]
     assert_same(array_of(pipeline.replies(tags)[-1]), 101 * X)
     assert client.status().leased_tensors == 2
@@ -65,14 +65,15 @@ def test_a_chain_needs_no_round_trips(client, lease, pipeline, together):
 
 def test_a_job_releases_first_and_a_message_last(client, lease, pipeline):
     ref, gate, unknown = leased(lease, 1), leased(lease, 2), leased(lease, 99)
+    reading = adding(expecting(ref, X), expecting(gate, X))
     tags = pipeline.send(
         keeping(X, ref),
-        adding(ref, expecting(gate, X)),
+        reading,
         keeping(X + 10, ref, release=[ref["leased"], unknown["leased"]]),
-        adding(ref, expecting(gate, X)),
+        reading,
         release=[ref, unknown],
     )
-    tags += pipeline.send(keeping(X + 20, ref), adding(ref, expecting(gate, X)))
+    tags += pipeline.send(keeping(X + 20, ref), reading)
     pipeline.run(keeping(X * 100, gate))
     for i, reply in enumerate(pipeline.replies(tags)[1::2]):
         assert_same(array_of(reply), X * 101 + 10 * i)
@@ -231,7 +232,7 @@ def test_an_id_that_never_arrives(client_with):
     lease, pipeline = client.open_lease(), OpenPipeline(client)
     first, second, other = pipeline.run(
         adding(expecting(leased(lease, 1), X), X, leased(lease, 2)),
-        adding(leased(lease, 2), X),
+        adding(expecting(leased(lease, 2), X), X),
         adding(X, 1),
     )
     assert_failed(first, "ID_NOT_FOUND")

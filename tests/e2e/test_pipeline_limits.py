@@ -142,11 +142,13 @@ def test_the_accepted_jobs_of_a_client_that_vanishes_run_on(start_server, backen
         gate, kept = leased(lease, 1), leased(lease, 2)
         with server.connect() as lost:
             pipeline = OpenPipeline(lost)
-            pipeline.send(adding(expecting(gate, X), 1, kept), *[adding(kept, X)] * 50)
+            pipeline.send(adding(expecting(gate, X), 1, kept))
+            pipeline.send(*[adding(expecting(kept, X), X)] * 50)
             pipeline.wait_until_accepted()
-        wait_for(lambda: has_room_for_a_pipeline(client), True)
+        assert client.status().jobs == 51
         client.upload(gate, X)
         assert_same(client.download(kept), X + 1)
+        wait_for(lambda: has_room_for_a_pipeline(client), True)
         client.release_everything()
         wait_for(client.holdings, before)
 
@@ -158,7 +160,6 @@ def test_a_client_that_vanishes_while_it_waits_for_the_queue(start_server, backe
         with server.connect() as lost:
             OpenPipeline(lost).send(*[adding(expecting(gate, X), X)] * 10)
             wait_for(lambda: client.status().jobs, 2)
-        wait_for(lambda: has_room_for_a_pipeline(client), True)
         client.release_everything()
         wait_for(client.holdings, before)
         wait_for(lambda: has_room_for_a_pipeline(client), True)
@@ -185,11 +186,12 @@ def test_sigterm_answers_what_a_stream_has_had_accepted(start_server, backend):
     with server.connect() as client:
         kept, pipeline = leased(client.open_lease(), 1), OpenPipeline(client)
         pipeline.send(job([shift], nodes, [(61, kept)]))
-        tags = pipeline.send(*(adding(kept, np.int64(i)) for i in range(20)))
+        moved = (np.arange(512) + 61) % 512
+        tags = pipeline.send(*(adding(expecting(kept, moved), np.int64(i)) for i in range(20)))
         pipeline.wait_until_accepted()
         server.process.terminate()
         with refused("STOPPING"):
             pipeline.read_to_end()
         for i, tag in enumerate(tags):
-            assert_same(array_of(pipeline.answered[tag]), (np.arange(512) + 61) % 512 + i)
+            assert_same(array_of(pipeline.answered[tag]), moved + i)
         assert server.process.wait(PATIENCE_SECONDS) == 0, server.log()

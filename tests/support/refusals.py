@@ -35,7 +35,7 @@ def assert_refusal(failure, reason, *mentions):
     assert error.message
     assert error.message == failure.details()
     assert error.instance
-    assert (error.retry_delay.ToNanoseconds() > 0) == (reason == "BUSY")
+    assert (error.retry_delay.ToNanoseconds() > 0) == (reason in ("BUSY", "STOPPING"))
     for mention in mentions:
         assert mention in error.message
 
