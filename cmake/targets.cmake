@@ -43,8 +43,4 @@ function(telemat_program name)
   if(name MATCHES "-tests$" AND NOT TELEMAT_SANITIZE)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()
-  # Nobody measures under a sanitizer; there the benchmarks only show that they build.
-  if(name MATCHES "-(bench|scaling)$" AND TELEMAT_SANITIZE)
-    target_compile_options(${name} PRIVATE -O0 -fno-sanitize=undefined)
-  endif()
 endfunction()
