@@ -2,8 +2,13 @@ telemat_library(client
   SOURCES src/backlog.cc src/client.cc src/connection.cc src/creation.cc src/graph.cc src/keeping.cc
           src/lease.cc src/operations.cc src/record.cc src/session.cc src/shipment.cc src/stream.cc
           src/tensor.cc
+          src/cargo.cc src/courier.cc src/crew.cc src/lane.cc src/lasting_job.cc src/local_link.cc
+          src/local_route.cc src/network_route.cc src/patience.cc src/shared_memory.cc
+          src/upload_order.cc
+          src/delivery.cc src/errand.cc src/pipeline.cc src/pipeline_call.cc src/pipeline_events.cc
+          src/ticket.cc
   PUBLIC telemat::core
-  PRIVATE telemat::wire nlohmann_json::nlohmann_json)
+  PRIVATE telemat::wire absl::inlined_vector nlohmann_json::nlohmann_json)
 target_include_directories(telemat_client PUBLIC include)
 # GCC 12 takes a fresh std::stop_source for uninitialized.
 target_compile_options(telemat_client PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
@@ -12,7 +17,7 @@ telemat_library(cli
   SOURCES cli/arguments.cc cli/eval_command.cc cli/evaluate.cc cli/expression.cc
           cli/expression_error.cc cli/files.cc cli/folding.cc cli/functions.cc cli/names.cc
           cli/npy.cc cli/operands.cc cli/operators.cc cli/subscripts.cc cli/text.cc cli/tokens.cc
-          cli/values.cc
+          cli/progress_bar.cc cli/values.cc
   PUBLIC telemat::client)
 
 telemat_program(telemat SOURCES cli/main.cc LIBRARIES telemat::cli CLI11::CLI11)

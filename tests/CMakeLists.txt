@@ -15,24 +15,25 @@ telemat_program(telemat-unit-tests
   LIBRARIES ${backends} telemat::cpu_kernels telemat::wire GTest::gtest_main)
 
 telemat_program(telemat-simulated-tests
-  SOURCES simulated/extremes_test.cc simulated/indices_test.cc simulated/placement_test.cc
+  SOURCES simulated/direct_transfers_test.cc
+          simulated/extremes_test.cc simulated/indices_test.cc simulated/placement_test.cc
           simulated/random_numbers_test.cc simulated/random_test.cc simulated/replicas_test.cc
           simulated/same_bits_test.cc simulated/scenario.cc simulated/scheduler_test.cc
-          simulated/simulation_test.cc simulated/traffic_test.cc
+          simulated/simulation_test.cc simulated/stacking_test.cc simulated/traffic_test.cc
   LIBRARIES telemat::test_support GTest::gtest_main)
 
 telemat_program(telemat-engine-tests
-  SOURCES engine/concurrent_test.cc engine/engine_test.cc
+  SOURCES engine/concurrent_test.cc engine/datapath_test.cc engine/engine_test.cc
   LIBRARIES ${backends} telemat::test_support GTest::gtest_main)
 
 telemat_program(telemat-contract-tests
-  SOURCES contract/device_test.cc contract/kernel_test.cc
+  SOURCES contract/device_test.cc contract/kernel_test.cc contract/row_pieces_test.cc
   LIBRARIES ${backends} GTest::gtest_main)
 
 telemat_program(telemat-client-tests
   SOURCES e2e/client_keeping_test.cc e2e/client_operations_test.cc e2e/client_placement_test.cc
-          e2e/client_test.cc
-  LIBRARIES ${backends} telemat::rpc telemat::client GTest::gtest)
+          e2e/client_pipeline_test.cc e2e/client_test.cc e2e/client_transfer_test.cc
+  LIBRARIES ${backends} telemat::rpc telemat::local telemat::client GTest::gtest)
 
 target_compile_options(telemat-client-tests PRIVATE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
