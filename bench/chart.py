@@ -71,7 +71,7 @@ def draw(row: Any, output: Path) -> None:
         f"{machine['device']}, over loopback\n{machine['cores']} cores of {machine['processor']}"
     )
     axes.set_title(title, fontsize=11)
-    axes.legend(frameon=False, loc="upper left")
+    figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=10)
     figure.savefig(output, transparent=True, metadata={"Date": None})
 
 

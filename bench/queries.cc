@@ -90,7 +90,7 @@ void keep_searching(Crowd::Caller& caller, const std::vector<Query>& queries) {
 void run_search_rate(Bench& bench) {
   const Settings& settings = bench.settings;
   const Client gpu = bench.connect(Route::kTcp);
-  const std::int64_t rows = kTableRows / settings.shrink / settings.shrink;
+  const std::int64_t rows = kTableRows / settings.shrink / settings.shrink / settings.shrink;
   gpu.put(kTableName, gpu.normal({rows, kWidth}, 70, DType::kFloat16));
   const std::vector<Float16> elements =
       gpu.normal({kDistinctQueries, kWidth}, 71, DType::kFloat16).get<Float16>();

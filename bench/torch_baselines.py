@@ -145,7 +145,7 @@ def pinned_product(scale: Scale) -> Baseline:
 
 def search(scale: Scale) -> Baseline:
     device = _device(scale)
-    table = torch.randn(10**6 // scale.shrink**2, 768, dtype=torch.float16, device=device)
+    table = torch.randn(10**6 // scale.shrink**3, 768, dtype=torch.float16, device=device)
     query = torch.empty(1, 768, dtype=torch.float16, pin_memory=device == "cuda").normal_()
 
     def work() -> tuple[Any, Any]:

@@ -1,0 +1,40 @@
+"""The benchmarks run and check their answers. Nothing here looks at a speed."""
+
+import json
+import os
+import subprocess
+import sys
+
+from locations import BUILD, ROOT
+
+
+def bench(tmp_path, *arguments):
+    figures = tmp_path / "figures.json"
+    command = [sys.executable, "-B", ROOT / "bench" / "bench.py", "--programs", BUILD / "bin"]
+    command += ["--trial", "--json", figures, *arguments]
+    environment = os.environ | {"TELEMAT_DEVICES": "cpu"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert figures.exists(), result.stderr
+    return result, json.loads(figures.read_text())
+
+
+def test_a_row_is_judged_against_its_fastest_baseline(tmp_path):
+    earlier = tmp_path / "earlier.json"
+    baselines = {"slow": {"rate": 2}, "fast": {"rate": 8}}
+    earlier.write_text(json.dumps({"remote_1024": {"baselines": baselines}}))
+    result, figures = bench(tmp_path, "--only", "remote_1024,shm_4096", "--reuse", earlier)
+    assert result.returncode == 0, result.stdout + result.stderr
+    row = figures["remote_1024"]
+    assert list(row["cases"]) == ["TCP", "shared ring"]
+    assert row["value"] == row["cases"]["TCP"]["rate"] / 8
+    assert row["baselines_reused"]
+    assert list(figures["shm_4096"]["cases"]) == ["shared arrays"]
+
+
+def test_a_row_that_fails_gives_no_figure_and_the_next_still_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("TELEMAT_LOCAL_SOCKET", "off")
+    result, figures = bench(tmp_path, "shm_4096", "small_latency", "--side", "ours")
+    assert result.returncode == 1
+    assert "did not take the arrays as shared memory" in result.stderr
+    assert figures["shm_4096"]["cases"] == {}
+    assert list(figures["small_latency"]["cases"]) == ["TCP", "TCP, without tune_process"]
