@@ -30,7 +30,28 @@ TEST_P(ClientKeeping, TemporariesViewsAndConstantsAreNotKept) {
   const Tensor constant = gpu().eye(10, {.dtype = DType::kFloat32});
   const Tensor total = sum(-(view * constant) + 1);
   EXPECT_EQ(total.item<float>(), 100 - 495);
+  EXPECT_EQ(leased(), 0);
+}
+
+TEST_P(ClientKeeping, ASmallResultStaysInTheClient) {
+  const Tensor square = matmul(upload({1, 2, 3, 4}, {2, 2}), upload({1, 2, 3, 4}, {2, 2}));
+  const Tensor awaited = -square;
+  EXPECT_EQ(square.get<float>(), (Floats{7, 10, 15, 22}));
+  EXPECT_EQ(awaited.get_async<float>().get(), (Floats{-7, -10, -15, -22}));
+  EXPECT_EQ(square.get<float>(), (Floats{7, 10, 15, 22}));
+  EXPECT_EQ(awaited.get_async<float>().get(), (Floats{-7, -10, -15, -22}));
+  EXPECT_EQ(jobs_, 2);
+  EXPECT_FALSE(would_run("matmul", square + 1));
+  EXPECT_EQ(engine_->status().leases, 0);
+  gpu().wait(square);
   EXPECT_EQ(leased(), 1);
+}
+
+TEST_P(ClientKeeping, ALargerResultStaysOnTheServer) {
+  const Tensor next = upload(ramp(20'000), {20'000}) + 1;
+  EXPECT_EQ(next.get_async<float>().get().back(), 20'000);
+  EXPECT_FALSE(would_run("add", max(next)));
+  EXPECT_TRUE(comes_to_hold(1));
 }
 
 TEST_P(ClientKeeping, WhatAnotherRecordingUsesIsKept) {
@@ -39,8 +60,9 @@ TEST_P(ClientKeeping, WhatAnotherRecordingUsesIsKept) {
   const Tensor now = sum(std::move(shared));
   EXPECT_EQ(now.item<float>(), 2);
   EXPECT_FALSE(would_run("exp", later));
+  EXPECT_EQ(leased(), 1);
   EXPECT_EQ(later.get<float>(), (Floats{2, 2}));
-  EXPECT_TRUE(comes_to_hold(2));
+  EXPECT_TRUE(comes_to_hold(0));
 }
 
 TEST_P(ClientKeeping, WhatALiveViewShowsIsKept) {
@@ -68,7 +90,8 @@ TEST_P(ClientKeeping, BothResultsOfTopKComeFromOneJob) {
 
   const Tensor alone = topk(upload({1, 3, 2}, {3}), 1).values;
   EXPECT_EQ(alone.item<float>(), 3);
-  EXPECT_EQ(leased(), 3);
+  EXPECT_EQ(leased(), 0);
+  EXPECT_EQ(jobs_, 2);
 }
 
 TEST_P(ClientKeeping, AHugeValueWithALiveHandleIsNotBuilt) {
@@ -83,6 +106,7 @@ TEST_P(ClientKeeping, AJobWithNoRoomToKeepRunsWithout) {
   gpu().wait(x);
   const Tensor next = x + 1;
   EXPECT_EQ(max(next).item<std::uint8_t>(), 2);
+  EXPECT_EQ(slice(next, {{0, 1}}).get_async<std::uint8_t>().get().at(0), 2);
   EXPECT_EQ(leased(), 1);
 }
 

@@ -81,7 +81,7 @@ TEST_P(ClientTest, AValueWithALiveHandleIsKeptUnlessItIsLarge) {
 TEST_P(ClientTest, ALoopThatIsNeverReadSendsItself) {
   Tensor x = upload({0}, {1});
   for (int i = 0; i < 20'000; ++i) x = x + 1;
-  EXPECT_GT(jobs_, 10);
+  EXPECT_TRUE(eventually([&] { return jobs_ > 10; }));
   EXPECT_LT(engine_->status().leased_tensors, 40);
   EXPECT_EQ(x.item<float>(), 20'000);
 }
@@ -173,7 +173,7 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
     must(engine_->uploads().open("default", id, type, {device}));
     const Program stuck{
         {TensorRef{id, type}}, {{ElementwiseOp::kAdd, {0, 0}}}, {{1, NameWrite{"y"}}}};
-    engine_->jobs().execute({"default"}, stuck, {}, [](const auto&) {});
+    engine_->jobs().execute({"default"}, {.program = stuck, .done = [](const auto&) {}});
     ASSERT_TRUE(eventually([&] { return engine_->status().devices[device].running_jobs == 1; }));
   }
 
@@ -189,8 +189,28 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
   future.cancel();
   EXPECT_EQ(reason_from([&] { future.get(); }), "CANCELLED");
 
+  // These need no transfer, so they wait on the pipeline alone.
+  const Tensor stuck = large(gpu());
+  gpu().eval(stuck);
+  auto small = max(stuck).get_async<float>();
+  EXPECT_FALSE(small.ready(1ms));
+  {
+    const std::jthread canceller([&] {
+      EXPECT_TRUE(eventually([&] { return engine_->status().jobs == devices + 3; }));
+      small.cancel();
+    });
+    EXPECT_EQ(reason_from([&] { small.get(); }), "CANCELLED");
+  }
+
   const Client hasty(address_, {.deadline = 1s});
+  const Tensor late = large(hasty);
+  hasty.eval(late);
+  auto later = max(late).get_async<float>();
   EXPECT_EQ(reason_from([&] { hasty.wait(large(hasty)); }), "DEADLINE_EXCEEDED");
+  EXPECT_EQ(reason_from([&] { hasty.wait(late); }), "DEADLINE_EXCEEDED");
+  EXPECT_EQ(reason_from([&] { later.get(); }), "DEADLINE_EXCEEDED");
+  // The client would wait at its end for the job that it has sent with `eval`.
+  stop();
 }
 
 TEST_P(ClientTest, AWriteDoesNotOvertakeAnUnawaitedJobThatReadsTheName) {
@@ -198,7 +218,11 @@ TEST_P(ClientTest, AWriteDoesNotOvertakeAnUnawaitedJobThatReadsTheName) {
     gpu().put("w", upload({1}, {1}));
     const Tensor next = gpu().named("w") + 1;
     gpu().eval(next);
-    gpu().remove("w");
+    if (i % 2 == 0) {
+      gpu().remove("w");
+    } else {
+      gpu().put("w", upload({5}, {1}));
+    }
     ASSERT_EQ(next.item<float>(), 2);
   }
 }
