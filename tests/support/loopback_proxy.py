@@ -1,0 +1,92 @@
+"""A TCP proxy on loopback that counts bytes, cuts connections and deals them to servers."""
+
+import contextlib
+import socket
+import threading
+
+UP, DOWN = "up", "down"
+
+
+def _hang_up(*sockets):
+    for each in sockets:
+        with contextlib.suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+
+
+class LoopbackProxy:
+    """Passes its first connection to the first of `servers`, and so on in turn."""
+
+    def __init__(self, *servers):
+        self.servers = list(servers)
+        self.bytes = {UP: 0, DOWN: 0}
+        self.cuts = 0
+        self._plans = []
+        self._accepted = 0
+        self._pairs = []
+        self._threads = []
+        self._lock = threading.Lock()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self._acceptor = threading.Thread(target=self._accept)
+        self._acceptor.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        _hang_up(self._listener)
+        self._acceptor.join()
+        everything = [each for pair in self._pairs for each in pair]
+        _hang_up(*everything)
+        for thread in self._threads:
+            thread.join()
+        for each in [self._listener, *everything]:
+            each.close()
+
+    def cut(self, direction, after, everything=False, then_serve=None):
+        """Once `after` bytes in all have gone that way, cuts the connection that carries the next
+        or every connection. Later connections go to `then_serve`, if it is given."""
+        self._plans.append((direction, after, everything, then_serve))
+
+    def _accept(self):
+        while True:
+            try:
+                client, _ = self._listener.accept()
+            except OSError:
+                return
+            address = self.servers[self._accepted % len(self.servers)]
+            self._accepted += 1
+            try:
+                server = socket.create_connection(("127.0.0.1", int(address.split(":")[1])))
+            except OSError:
+                client.close()
+                continue
+            with self._lock:
+                self._pairs.append((client, server))
+            for route in [(client, server, UP), (server, client, DOWN)]:
+                route[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._threads.append(threading.Thread(target=self._pump, args=route))
+                self._threads[-1].start()
+
+    def _pump(self, source, sink, direction):
+        with contextlib.suppress(OSError):
+            while (data := source.recv(1 << 18)) and self._admit(direction, len(data)):
+                sink.sendall(data)
+        _hang_up(source, sink)
+        # Closing with bytes unread resets the connection, which a blocked writer needs to hear.
+        source.close()
+
+    def _admit(self, direction, size):
+        with self._lock:
+            self.bytes[direction] += size
+            for plan in self._plans:
+                way, after, everything, then_serve = plan
+                if way != direction or self.bytes[way] <= after:
+                    continue
+                self._plans.remove(plan)
+                self.cuts += 1
+                self.servers = [then_serve] if then_serve else self.servers
+                if everything:
+                    _hang_up(*(each for pair in self._pairs for each in pair))
+                return False
+            return True
