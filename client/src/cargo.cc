@@ -12,6 +12,7 @@ namespace {
 constexpr std::int64_t kPieceAlignment = 4096;
 /// A streamed tensor goes in this many waves, so that little is left to do after the last.
 constexpr std::size_t kWaves = 8;
+constexpr std::chrono::seconds kAbandonDeadline{1};
 
 /// An upload that the server has not heard of lacks all its bytes.
 StatusOr<v1::GetUploadResponse> ask_about_upload(const Connection& connection, const LeasedId& id,
@@ -153,6 +154,20 @@ Status Cargo::survey(const Connection& connection, const std::stop_token& stop) 
   const std::scoped_lock lock(progress_mutex_);
   progress_.sent_bytes = surveyed_bytes_ = arrived;
   return OkStatus();
+}
+
+void Cargo::abandon_uploads(const Connection& connection) {
+  for (std::size_t at = 0; at < uploads_.size(); ++at) {
+    if (outgoing_[at].whole) continue;
+    // A stream that is not partial discards its upload by ending early.
+    v1::UploadRequest request;
+    Piece{&uploads_[at]}.describe_upload(*request.mutable_header());
+    request.mutable_header()->set_partial(false);
+    v1::UploadResponse response;
+    const Status status =
+        connection.call("TensorService/Upload", request, response, {{}, kAbandonDeadline});
+    if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) return;
+  }
 }
 
 void Cargo::make_job_due() {

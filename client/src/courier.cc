@@ -86,6 +86,7 @@ class Courier::Parts {
       return OkStatus();
     };
     const Status status = crew_.run(job != nullptr ? 2 : 1, stop, std::cref(part));
+    if (job != nullptr && !job_succeeded && cargo.job_due()) cargo.abandon_uploads(*connection_);
     // A job that has succeeded had all its inputs, whatever became of their streams.
     if (!job_succeeded || !shipment.downloads.empty()) RETURN_IF_ERROR(status);
     if (overwrites) {

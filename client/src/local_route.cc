@@ -31,8 +31,8 @@ Status local_socket_broke() { return error(reason::kNoConnection, "the local soc
 
 /// Whether gRPC may succeed where shared memory gave `status`.
 bool is_local_trouble(const Status& status) {
-  return has_reason(status, reason::kNoConnection) || has_reason(status, reason::kBusy) ||
-         has_reason(status, reason::kRegionNotFound);
+  return absl::IsUnavailable(status) || absl::IsCancelled(status) ||
+         has_reason(status, reason::kBusy) || has_reason(status, reason::kRegionNotFound);
 }
 
 bool writes_id(const Program& program, const LeasedId& id) {
@@ -242,7 +242,7 @@ Status LocalRoute::carry(Cargo& cargo, const std::shared_ptr<LocalLink>& link, c
     link->unreserve(porters * transfer.window);
   }
   ring_.give_back(std::move(segments), link->broken());
-  return is_local_trouble(status) ? OkStatus() : status;
+  return is_local_trouble(status) && !stop.stop_requested() ? OkStatus() : status;
 }
 
 }  // namespace telemat::detail
