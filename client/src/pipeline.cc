@@ -137,7 +137,7 @@ void Pipeline::write_due(Lock& lock) {
     if (found == calls_.end()) return;
     {
       // The driver may see the call end before the write has returned.
-      const CallRef call = *found;
+      const CallRef call = *found;  // NOLINT(performance-unnecessary-copy-initialization)
       const grpc::ByteBuffer message = call->next_message();
       lock.unlock();
       call->write(message);

@@ -20,6 +20,7 @@ bool has_unanswered_writer(const VertexRef& vertex) {
 /// is how a job whose uploads have been given up ends.
 std::vector<RemoteRef> ids_to_hold(const Shipment& shipment) {
   std::vector<RemoteRef> ids;
+  ids.reserve(shipment.used.size() + shipment.kept.size() + shipment.downloads.size());
   for (const VertexRef& vertex : shipment.used) ids.push_back(std::get<RemoteRef>(vertex->source));
   for (const auto& [vertex, remote] : shipment.kept) ids.push_back(remote);
   for (const Shipment::Download& download : shipment.downloads) ids.push_back(download.remote);
