@@ -114,7 +114,7 @@ StatusOr<JobResult> commit(EngineState& state, const JobRecord& job, JobOutcome 
     const TensorType& type = job.recipe->types[output.value].tensor;
     JobResult::Item& item = result.items.emplace_back(JobResult::Item{{type}});
     if (job.program.explain) continue;
-    const auto& [value, bytes] = outcome.outputs[i];
+    const auto& [value, bytes, lent] = outcome.outputs[i];
     if (value != nullptr) item.shards = shards_of(type, value->extents());
     const Resident resident{{.type = type, .shards = item.shards}, value};
     if (const auto* write = std::get_if<NameWrite>(&output.destination)) {

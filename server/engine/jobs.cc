@@ -128,12 +128,14 @@ JobRequest Jobs::request_for(const JobRecord& job, const RecipeRef& recipe) cons
     setting.max_seconds = to_seconds(state_.limits.max_job_time);
     return make_plan(recipe->program, recipe->types, setting);
   };
-  return {.sender = job.sender,
-          .plan = std::move(plan),
-          .device = job.program.device,
-          .accepted = job.accepted,
-          .explain = job.program.explain,
-          .recipe = recipe->number};
+  return {
+      .sender = job.sender,
+      .plan = std::move(plan),
+      .device = job.program.device,
+      .accepted = job.accepted,
+      .explain = job.program.explain,
+      .recipe = recipe->number,
+      .delegate = [this](std::function<void()> copies) { state_.loop.defer(std::move(copies)); }};
 }
 
 void Jobs::run_alone(const RecordRef& job, Merger::Batch batch) {
@@ -192,8 +194,10 @@ void Jobs::run_merged(Merger::Batch batch) {
       job->inputs.clear();
       job->input_slots.clear();
     }
+    const auto pinned =
+        std::make_shared<Guarded<Staging>>(state_.loop.guard(std::move(outcome->pinned)));
     state_.loop.complete<JobOutcome>(
-        [jobs = std::move(batch.jobs), count](const StatusOr<JobOutcome>& all) {
+        [jobs = std::move(batch.jobs), count, pinned](const StatusOr<JobOutcome>& all) {
           answer_each(jobs, count, *all);
         },
         std::move(outcome));

@@ -93,10 +93,10 @@ Loop::Turn::~Turn() {
   const bool wake =
       !polling_ && (outlook.pace == Pace::kWorking || outlook.pace > loop_.polled_.pace ||
                     (outlook.timers && !loop_.polled_.timers));
-  const std::vector<std::function<void()>> due = std::exchange(loop_.due_, {});
+  std::vector<std::function<void()>> due = std::exchange(loop_.due_, {});
   lock_.unlock();
   if (wake) loop_.mailbox_.wake();
-  for (const auto& completion : due) completion();
+  for (auto& completion : due) std::exchange(completion, nullptr)();
 }
 
 void Loop::start(std::function<Outlook()> advance) {

@@ -100,6 +100,9 @@ class Loop {
                                                 std::move(result))] { done(std::move(*result)); });
   }
 
+  /// Within a turn: calls `work` once the lock is released, and before the completions.
+  void defer(std::function<void()> work) { due_.insert(due_.begin(), std::move(work)); }
+
   template <class T>
   Guarded<T> guard(std::unique_ptr<T> object) {
     return {std::move(object), mailbox_};

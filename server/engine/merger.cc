@@ -79,7 +79,8 @@ std::vector<JobRequest::Input> stacked_inputs(std::span<const RecordRef> jobs, s
     auto& parts = inputs[i].emplace<JobRequest::Gathered>();
     parts.reserve(count);
     for (const RecordRef& job : jobs) {
-      parts.push_back(std::get<InlineTensor>(job->program.inputs[i]).bytes);
+      const auto& operand = std::get<InlineTensor>(job->program.inputs[i]);
+      parts.push_back({{}, operand.bytes, operand.owner});
     }
     parts.resize(count, parts.back());
   }
@@ -95,13 +96,14 @@ void answer_each(std::span<const RecordRef> jobs, std::size_t count, const JobOu
         std::max(outcome.report.queue_seconds - to_seconds(job.accepted - jobs[0]->accepted), 0.0);
     for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
       const Output& output = recipe.program.outputs[i];
-      const std::shared_ptr<std::string>& all = outcome.outputs[i].bytes;
-      const std::size_t size = all->size() / count;
+      const JobOutcome::Output& stacked = outcome.outputs[i];
+      const std::span<const std::byte> all =
+          stacked.bytes != nullptr ? std::as_bytes(std::span{*stacked.bytes}) : stacked.lent;
+      const auto part = all.subspan(all.size() / count * place, all.size() / count);
       // A copy, or one reply that goes unread would hold the bytes of them all.
-      const auto own = std::make_shared<std::string>(*all, place * size, size);
-      result.items.push_back(
-          {.tensor = {recipe.types[output.value].tensor, std::as_bytes(std::span{*own}), own},
-           .as_numbers = std::get<Reply>(output.destination).as_numbers});
+      const auto own = std::make_shared<std::vector<std::byte>>(part.begin(), part.end());
+      result.items.push_back({.tensor = {recipe.types[output.value].tensor, *own, own},
+                              .as_numbers = std::get<Reply>(output.destination).as_numbers});
     }
     std::exchange(job.done, nullptr)(std::move(result));
   }

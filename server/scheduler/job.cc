@@ -6,6 +6,8 @@
 namespace telemat {
 namespace {
 
+constexpr std::size_t kLongestOwnCopyBytes = std::size_t{64} << 10;
+
 /// Null for the steps that no backlog limits: they are small, and bounded by their pinned memory.
 Backlog* backlog_of(Lane& lane, const Step& step) {
   if (std::holds_alternative<Launch>(step.action)) return &lane.launches;
@@ -75,32 +77,36 @@ StatusOr<bool> Job::start(Replicas& replicas) {
     return false;
   }
   pinned_ = std::move(pinned);
-  staged_.resize(request_.inputs.size());
   memory_.use_pinned(pinned_at(0));
-  for (BufferId id = 0; id < plan_.buffers.size(); ++id) {
-    if (const auto input = plan_.buffers[id].inline_input)
-      stage(*input, prepared_->buffer_offset(id));
-  }
+  stage_operands();
   RETURN_IF_ERROR(unless_fault(memory_.allocate_scratch()));
   return true;
 }
 
-void Job::stage(std::size_t input, std::size_t offset) {
-  if (staged_[input]) return;
-  staged_[input] = true;
-  std::byte* to = pinned_at(offset);
-  const auto append = [&](std::span<const std::byte> bytes) {
-    to = std::ranges::copy(bytes, to).out;
-  };
-  if (const auto* parts = std::get_if<JobRequest::Gathered>(&request_.inputs[input])) {
-    std::ranges::for_each(*parts, append);
-  } else {
-    append(std::get<InlineTensor>(request_.inputs[input]).bytes);
+void Job::stage_operands() {
+  std::vector<std::pair<std::byte*, InlineTensor>> copies;
+  for (const auto& [input, offset] : prepared_->operand_offsets()) {
+    auto* parts = std::get_if<JobRequest::Gathered>(&request_.inputs[input]);
+    std::byte* to = pinned_at(offset);
+    for (InlineTensor& part : parts != nullptr
+                                  ? std::span{*parts}
+                                  : std::span{&std::get<InlineTensor>(request_.inputs[input]), 1}) {
+      to += copies.emplace_back(to, std::move(part)).second.bytes.size();
+    }
   }
+  auto copy_all = [copies = std::move(copies)] {
+    for (const auto& [to, part] : copies) std::ranges::copy(part.bytes, to);
+  };
+  if (!request_.delegate || prepared_->operand_bytes() <= kLongestOwnCopyBytes) return copy_all();
+  staging_ = std::make_shared<std::atomic<bool>>(true);
+  request_.delegate([copy_all = std::move(copy_all), staging = staging_] {
+    copy_all();
+    *staging = false;
+  });
 }
 
 const Step* Job::next_step(const Lane& lane) {
-  if (lane.next == lane.steps.size() || failed()) return nullptr;
+  if (lane.next == lane.steps.size() || failed() || is_staging()) return nullptr;
   const Step& step = plan_.steps[lane.steps[lane.next]];
   // Waiting on an event that is not yet recorded would do nothing.
   if (!std::ranges::all_of(step.after, [&](StepId id) { return progress_[id].begun; }))
@@ -147,9 +153,6 @@ StatusOr<bool> Job::queue_step(Lane& lane, Time now, bool more) {
     if (!allocated.value_or(false)) return false;
   }
   if (!started_) started_ = now;
-  if (const auto* copy = std::get_if<CopyIn>(&step.action)) {
-    stage(copy->input, prepared_->step_offset(id));
-  }
   RETURN_IF_ERROR(wait_for_writers(step));
 
   ++lane.next;
@@ -262,7 +265,7 @@ void Job::fail_with_inputs() {
 }
 
 bool Job::finished() {
-  if (has_queued_steps()) return false;
+  if (has_queued_steps() || is_staging()) return false;
   fail_with_inputs();
   return failed() || (!awaits_bytes() && retired_ == plan_.steps.size());
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <list>
 #include <memory>
 #include <vector>
@@ -82,6 +83,8 @@ class Job {
   StatusOr<bool> queue_step(Lane& lane, Time now, bool more);
   Status retire_steps();
   bool has_queued_steps() const { return queued_ > 0; }
+  /// Whether another thread is copying its operands into its pinned memory.
+  bool is_staging() const { return staging_ != nullptr && *staging_; }
 
   /// Stops queuing steps. The job ends once those on the devices have finished.
   void fail(const Status& status) { failure_.Update(status); }
@@ -109,7 +112,7 @@ class Job {
   Status unless_fault(const Status& status);
   Stream stream_of(const Step& step) const;
   std::byte* pinned_at(std::size_t offset) const { return pinned_->bytes().data() + offset; }
-  void stage(std::size_t input, std::size_t offset);
+  void stage_operands();
   Status wait_for_writers(const Step& step);
   Status run(StepId id);
   void retire(Lane& lane, const Lane::Queued& queued);
@@ -129,7 +132,7 @@ class Job {
   std::size_t placed_inputs_ = 0;
   JobMemory memory_;
   std::unique_ptr<Staging> pinned_;
-  std::vector<bool> staged_;  ///< By input: whether it is in `pinned_`.
+  std::shared_ptr<std::atomic<bool>> staging_;  ///< Null unless another has been given the copies.
 
   std::size_t queued_ = 0;
   std::size_t retired_ = 0;

@@ -42,10 +42,18 @@ JobOutcome Job::outcome(Time now) {
   }
   JobOutcome outcome{{}, std::move(report_)};
   for (ValueRef& value : memory_.take_results()) outcome.outputs.push_back({std::move(value)});
-  const auto append = [&](std::size_t output, std::size_t offset, std::size_t size) {
-    std::shared_ptr<std::string>& bytes = outcome.outputs[output].bytes;
-    if (bytes == nullptr) bytes = std::make_shared<std::string>();
-    bytes->append(reinterpret_cast<const char*>(pinned_at(offset)), size);
+  const auto append = [&](std::size_t index, std::size_t offset, std::size_t size) {
+    JobOutcome::Output& output = outcome.outputs[index];
+    const std::span<const std::byte> part{pinned_at(offset), size};
+    if (merged_jobs() > 1 && output.bytes == nullptr && output.lent.empty()) {
+      output.lent = part;
+      return;
+    }
+    if (output.bytes == nullptr) output.bytes = std::make_shared<std::string>();
+    for (const auto bytes : {std::exchange(output.lent, {}), part}) {
+      if (!bytes.empty())
+        output.bytes->append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    }
   };
   for (BufferId id = 0; id < plan_.buffers.size(); ++id) {
     const PlannedBuffer& buffer = plan_.buffers[id];
@@ -58,6 +66,7 @@ JobOutcome Job::outcome(Time now) {
     if (copy == nullptr || copy->check) continue;
     append(copy->output, prepared_->step_offset(id), plan_.steps[id].reads[0].bytes.size_bytes);
   }
+  if (merged_jobs() > 1) outcome.pinned = std::move(pinned_);
   return outcome;
 }
 

@@ -26,12 +26,15 @@ StatusOr<Pace> JobQueue::advance(Time now) {
     return Pace::kIdle;
   }
   // A job can end with no event to wait for, and so make room for another.
+  bool staging = false;
   for (bool ended = true; ended;) {
     for (Job& job : running_) RETURN_IF_ERROR(job.retire_steps());
     RETURN_IF_ERROR(allocator_.advance());
     const std::size_t before = waiting_.size() + running_.size();
     RETURN_IF_ERROR(admit(now));
     ended = waiting_.size() + running_.size() < before;
+    // Asked first, since the copies may end at any moment, and nothing tells of it.
+    staging = std::ranges::any_of(running_, &Job::is_staging);
     RETURN_IF_ERROR(
         dispatch(running_, fleet_.devices.size(), waiting_.empty() && !allocator_.owes(), now));
     for (auto job = running_.begin(); job != running_.end();) {
@@ -40,8 +43,9 @@ StatusOr<Pace> JobQueue::advance(Time now) {
       ended = ended || finished;
     }
   }
-  return compiling_ || std::ranges::any_of(running_, &Job::has_queued_steps) ? Pace::kWorking
-                                                                             : Pace::kIdle;
+  return compiling_ || staging || std::ranges::any_of(running_, &Job::has_queued_steps)
+             ? Pace::kWorking
+             : Pace::kIdle;
 }
 
 JobQueue::Jobs::iterator JobQueue::end(Jobs& jobs, Jobs::iterator job, Time now) {

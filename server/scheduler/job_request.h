@@ -8,6 +8,7 @@
 #include "core/clock.h"
 #include "core/request.h"
 #include "server/plan/setting.h"
+#include "server/scheduler/staging.h"
 
 namespace telemat {
 
@@ -15,15 +16,18 @@ struct JobOutcome {
   struct Output {
     ValueRef value{};                      ///< If it is kept.
     std::shared_ptr<std::string> bytes{};  ///< If it was copied out.
+    std::span<const std::byte> lent{};     ///< Instead, within `pinned`.
   };
   std::vector<Output> outputs;
   JobReport report;
   std::optional<Explanation> explanation{};  ///< Instead of the others.
+  /// Only for a merged job, whose replies are cut out of it. It must go under the scheduler's lock.
+  std::unique_ptr<Staging> pinned{};
 };
 
 struct JobRequest {
-  /// An inline operand in parts, which `done` keeps alive.
-  using Gathered = std::vector<std::span<const std::byte>>;
+  /// An inline operand in parts. Their types are not set.
+  using Gathered = std::vector<InlineTensor>;
   /// What the scheduler needs of each program input; nothing for a scalar.
   using Input = std::variant<std::monostate, InlineTensor, ValueRef, Gathered>;
 
@@ -40,6 +44,8 @@ struct JobRequest {
   std::uint32_t merged_jobs = 1;  ///< The clients' jobs that it stands for.
   /// Given a kept output's value, still pending, once its first rows are final.
   std::function<void(std::size_t output, const ValueRef&)> show{};
+  /// If set, it is handed long copies on the host, to run soon and outside the scheduler's lock.
+  std::function<void(std::function<void()>)> delegate{};
 
   /// Null unless that input is on the server.
   Value* resident(std::size_t input) const {

@@ -1,7 +1,6 @@
 #include "server/scheduler/prepared_plan.h"
 
 #include <algorithm>
-#include <map>
 
 namespace telemat {
 namespace {
@@ -19,10 +18,12 @@ PreparedPlan::PreparedPlan(Plan plan)
       launchables_(plan_.steps.size()),
       scratch_bytes_(plan_.demands.size()) {
   // Every device that reads an input has it from one place.
-  std::map<std::size_t, std::size_t> input_offsets;
   const auto input_offset = [&](std::size_t input, std::size_t size, std::size_t alignment) {
-    const auto [at, fresh] = input_offsets.try_emplace(input);
-    if (fresh) at->second = take_pinned(size, alignment);
+    const auto [at, fresh] = operand_offsets_.try_emplace(input);
+    if (fresh) {
+      at->second = take_pinned(size, alignment);
+      operand_bytes_ += size;
+    }
     return at->second;
   };
   for (BufferId id = 0; id < plan_.buffers.size(); ++id) {

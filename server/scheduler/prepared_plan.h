@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -19,6 +20,9 @@ class PreparedPlan {
   const std::vector<std::size_t>& uses() const { return uses_; }
 
   std::size_t pinned_bytes() const { return pinned_bytes_; }
+  /// Where each inline operand that is read goes, by input. They come to `operand_bytes`.
+  const std::map<std::size_t, std::size_t>& operand_offsets() const { return operand_offsets_; }
+  std::size_t operand_bytes() const { return operand_bytes_; }
   /// For a step that copies in or out.
   std::size_t step_offset(StepId step) const { return step_offsets_[step]; }
   /// For a buffer that is used in place.
@@ -44,6 +48,8 @@ class PreparedPlan {
   std::vector<std::vector<StepId>> steps_;
   std::vector<std::size_t> uses_;
   std::size_t pinned_bytes_ = 0;
+  std::size_t operand_bytes_ = 0;
+  std::map<std::size_t, std::size_t> operand_offsets_;
   std::vector<std::size_t> step_offsets_;
   std::vector<std::size_t> buffer_offsets_;
 
