@@ -164,8 +164,13 @@ void Cargo::abandon_uploads(const Connection& connection) {
     Piece{&uploads_[at]}.describe_upload(*request.mutable_header());
     request.mutable_header()->set_partial(false);
     v1::UploadResponse response;
-    const Status status =
-        connection.call("TensorService/Upload", request, response, {{}, kAbandonDeadline});
+    const auto discard = [&] {
+      return connection.call("TensorService/Upload", request, response,
+                             {{}, kAbandonDeadline, true});
+    };
+    Status status = discard();
+    // The channel may not have known yet that its connection had broken.
+    if (has_reason(status, reason::kNoConnection)) status = discard();
     if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) return;
   }
 }

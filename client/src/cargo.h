@@ -81,7 +81,7 @@ class Cargo {
   /// Asks the server which of the pieces that were taken it lacks, so that they are taken again.
   /// Nothing may be in flight.
   Status survey(const Connection& connection, const std::stop_token& stop);
-  /// Has the server discard the uploads that are not whole, if it can be reached at once. A job
+  /// Has the server discard the uploads that are not whole, if it can be reached soon. A job
   /// that waits for them then ends, and does not hold its memory until they time out.
   void abandon_uploads(const Connection& connection);
 

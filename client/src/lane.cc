@@ -12,6 +12,9 @@ namespace {
 
 /// A whole group, and some that only wait for their answers.
 constexpr std::size_t kMostUploadStreams = kLargestUploadGroup + 2;
+/// After a failure, uploads get this long to end in good order. The server may read a cancelled
+/// stream after its id has been released, which would open the upload anew and hold its memory.
+constexpr std::chrono::milliseconds kUploadGrace{200};
 
 Status wrong_download_length() {
   return error(reason::kInternalError, "the server's count of the download's bytes is wrong");
@@ -40,8 +43,7 @@ void Loans::take_back(void* self) {
 }
 
 Lane::Sending::Sending(const Lane& lane, const Shipment::Upload& what)
-    : stream(lane.convoy_.connection, lane.link_, "TensorService/Upload", lane.convoy_.failed()),
-      upload(&what) {}
+    : stream(lane.convoy_.connection, lane.link_, "TensorService/Upload", {}), upload(&what) {}
 
 Lane::Receiving::Receiving(const Lane& lane, const Stripe& what)
     : stream(lane.convoy_.connection, lane.link_, "TensorService/Download",
@@ -55,8 +57,11 @@ void Lane::run() {
     send_more();
     receive_more();
     if (uploads_.empty() && !download_) return;
-    Stream::next(event);
-    if (!download_ || event.stream != &download_->stream) {
+    const bool failed = convoy_.failed();
+    if (!Stream::next(event, uploads_.empty() ? std::nullopt : std::optional(kUploadGrace))) {
+      if (!failed) continue;
+      for (Sending& sending : uploads_) sending.stream.cancel();
+    } else if (!download_ || event.stream != &download_->stream) {
       on_upload_event(event);
     } else if (event.kind == Stream::Event::Kind::kMessage) {
       on_chunk(event.message);

@@ -17,7 +17,7 @@ class Convoy {
  public:
   Convoy(Cargo& load, const Connection& via) : cargo(load), connection(via) {}
 
-  /// Ends the attempt at once, with a final error.
+  /// Winds the attempt down, with a final error.
   void fail(const Status& status);
   /// A stream of `lease`'s has ended badly. Unless another attempt could mend that, it is final.
   void note_failure(const Stream& stream, Lease& lease);
@@ -25,7 +25,7 @@ class Convoy {
   /// waiting for rows that were lost.
   void wind_down() { winding_down_.request_stop(); }
 
-  std::stop_token failed() const { return failed_.get_token(); }
+  bool failed() const { return failed_; }
   std::stop_token winding_down() const { return winding_down_.get_token(); }
   /// Once the lanes have ended.
   StatusOr<Setback> outcome();
@@ -37,7 +37,7 @@ class Convoy {
   bool downloads_wait = false;  ///< They start only when the uploads are whole.
 
  private:
-  std::stop_source failed_;
+  std::atomic<bool> failed_ = false;
   std::stop_source winding_down_;
   std::mutex mutex_;
   Status failure_;

@@ -21,7 +21,7 @@ void Convoy::fail(const Status& status) {
     const std::scoped_lock lock(mutex_);
     failure_.Update(status);
   }
-  failed_.request_stop();
+  failed_ = true;
   wind_down();
 }
 

@@ -117,14 +117,19 @@ void Stream::close_writing() {
   call_->WritesDone(&close_);
 }
 
-void Stream::next(Event& event) {
+bool Stream::next(Event& event, std::optional<std::chrono::milliseconds> patience) {
+  const gpr_timespec until =
+      patience ? gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                              gpr_time_from_millis(patience->count(), GPR_TIMESPAN))
+               : gpr_inf_future(GPR_CLOCK_MONOTONIC);
   while (true) {
     void* tag = nullptr;
     bool ok = false;
-    thread_queue().Next(&tag, &ok);
+    if (thread_queue().AsyncNext(&tag, &ok, until) != grpc::CompletionQueue::GOT_EVENT)
+      return false;
     const auto [stream, step] = *static_cast<const Tag*>(tag);
     event.stream = stream;
-    if (stream->completed(step, ok, event)) return;
+    if (stream->completed(step, ok, event)) return true;
   }
 }
 

@@ -32,8 +32,8 @@ class Stream {
   };
 
   /// Waits for something to happen to one of this thread's streams. A write that fails is not
-  /// reported, but its stream ends.
-  static void next(Event& event);
+  /// reported, but its stream ends. Returns false if nothing has happened within `patience`.
+  static bool next(Event& event, std::optional<std::chrono::milliseconds> patience);
 
   Stream(const Connection& connection, const Link& link, const char* method,
          const std::stop_token& stop);
