@@ -23,6 +23,8 @@ constexpr std::size_t kLargestPacket = 4096;
 /// The server takes 256 unanswered requests. The rest are for those that it answers promptly.
 constexpr std::size_t kMostLocalCopies = 224;
 constexpr std::chrono::seconds kHelloPatience{2};
+/// For room in the socket, which only a server that hangs lets fill.
+constexpr timeval kSendPatience{2, 0};
 /// Registering many gigabytes with a GPU takes seconds.
 constexpr std::chrono::seconds kRegionPatience{30};
 
@@ -37,7 +39,8 @@ std::string local_socket_name(const std::string& instance, const std::string& di
   return directory + '/' + name + '\0';
 }
 
-bool send_packet(int socket, std::string packet, int descriptor) {
+/// Gives errno, or 0.
+int send_packet(int socket, std::string packet, int descriptor) {
   iovec part{packet.data(), packet.size()};
   msghdr message{};
   message.msg_iov = &part;
@@ -53,9 +56,9 @@ bool send_packet(int socket, std::string packet, int descriptor) {
     std::memcpy(CMSG_DATA(header), &descriptor, sizeof(int));
   }
   while (sendmsg(socket, &message, MSG_NOSIGNAL) < 0) {
-    if (errno != EINTR) return false;
+    if (errno != EINTR) return errno;
   }
-  return true;
+  return 0;
 }
 
 int poll_timeout_ms(Time until) {
@@ -80,7 +83,8 @@ std::shared_ptr<LocalLink> LocalLink::connect(const std::string& instance,
   if (link->socket_ < 0 || link->bell_ < 0 ||
       ::connect(link->socket_, reinterpret_cast<const sockaddr*>(&address),
                 offsetof(sockaddr_un, sun_path) + name.size()) != 0 ||
-      fcntl(link->socket_, F_SETFL, 0) != 0) {
+      fcntl(link->socket_, F_SETFL, 0) != 0 ||
+      setsockopt(link->socket_, SOL_SOCKET, SO_SNDTIMEO, &kSendPatience, sizeof(timeval)) != 0) {
     return nullptr;
   }
   v1::LocalRequest request;
@@ -118,9 +122,14 @@ std::optional<LocalLink::Reply> LocalLink::ask(v1::LocalRequest& request, int de
 }
 
 bool LocalLink::reserve(std::size_t copies) {
-  if ((reserved_ += copies) <= kMostLocalCopies) return true;
+  if (reserved_.fetch_add(copies) + copies <= kMostLocalCopies) return true;
   unreserve(copies);
   return false;
+}
+
+void LocalLink::hang_up() {
+  unresponsive_ = true;
+  shutdown(socket_, SHUT_WR);
 }
 
 void LocalLink::mark_broken() {
@@ -128,8 +137,6 @@ void LocalLink::mark_broken() {
     const std::scoped_lock lock(mutex_);
     broken_ = true;
   }
-  // The server then drops the copies that are left, and a reader here wakes.
-  shutdown(socket_, SHUT_RDWR);
   changed_.notify_all();
 }
 
@@ -138,20 +145,26 @@ bool LocalLink::read_packet(const Mailbox& own) {
   const ssize_t size = recv(socket_, packet.data(), packet.size(), MSG_DONTWAIT);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return false;
   v1::LocalResponse response;
-  if (size <= 0 || !response.ParseFromArray(packet.data(), static_cast<int>(size))) {
+  if (size <= 0) {
     mark_broken();
-    return true;
+  } else if (!response.ParseFromArray(packet.data(), static_cast<int>(size))) {
+    hang_up();
+  } else {
+    post({response.tag(), response.has_error() ? wire::decode(response.error()) : OkStatus(),
+          response.proof(), response.region(), response.complete()},
+         own);
   }
+  return true;
+}
+
+void LocalLink::post(Reply reply, const Mailbox& own) {
   const std::scoped_lock lock(mutex_);
-  const auto entry = unanswered_.extract(response.tag());
-  if (entry.empty()) return true;
+  const auto entry = unanswered_.extract(reply.tag);
+  if (entry.empty()) return;
   Mailbox& mailbox = *entry.mapped();
-  mailbox.replies_.push_back({response.tag(),
-                              response.has_error() ? wire::decode(response.error()) : OkStatus(),
-                              response.proof(), response.region(), response.complete()});
+  mailbox.replies_.push_back(std::move(reply));
   mailbox.filled_ = true;
   if (&mailbox != &own) changed_.notify_all();
-  return true;
 }
 
 void LocalLink::read_for(const Mailbox& own, Time spin_until, Time until,
@@ -180,7 +193,12 @@ std::uint64_t LocalLink::Mailbox::send(v1::LocalRequest& request, int descriptor
     request.set_tag(link_.next_tag_++);
     link_.unanswered_.emplace(request.tag(), this);
   }
-  if (!send_packet(link_.socket_, request.SerializeAsString(), descriptor)) link_.mark_broken();
+  const int failure = send_packet(link_.socket_, request.SerializeAsString(), descriptor);
+  if (failure == ETOOMANYREFS) {
+    link_.post({request.tag(), error(reason::kBusy, "too many descriptors are in flight")}, *this);
+  } else if (failure != 0) {
+    link_.hang_up();
+  }
   return request.tag();
 }
 
