@@ -108,11 +108,16 @@ std::deque<Piece> Cargo::take_pieces(const Cut& cut) {
       outgoing.begun = true;
       pieces.push_back({&uploads_[at], range, outgoing.left_bytes});
     }
-    if (pieces.empty()) continue;
-    if (last_group && !options_.job_waits) make_job_due();
-    break;
+    if (!pieces.empty()) break;
   }
   return pieces;
+}
+
+void Cargo::opened(const Shipment::Upload& upload) {
+  if (job_due_ || options_.job_waits) return;
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(outgoing_[&upload - uploads_.data()].opened, true)) return;
+  if (++opened_ == uploads_.size()) make_job_due();
 }
 
 void Cargo::completed(const Shipment::Upload& upload) {

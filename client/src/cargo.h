@@ -58,7 +58,7 @@ class Cargo {
   struct Options {
     /// A job works on the last group of uploads, and gives the downloads, row by row.
     bool streamed = false;
-    /// The job is due once the uploads are whole, and not as soon as the last have begun.
+    /// The job is due once the uploads are whole, and not as soon as the last have been opened.
     bool job_waits = false;
   };
 
@@ -75,6 +75,8 @@ class Cargo {
 
   /// The next rows of each upload of the current group. Empty if all have been taken.
   std::deque<Piece> take_pieces(const Cut& cut);
+  /// Says that nothing can now keep a piece of this upload from reaching the server.
+  void opened(const Shipment::Upload& upload);
   void sent(std::size_t size_bytes);
   void completed(const Shipment::Upload& upload);
   bool uploads_whole();
@@ -86,7 +88,7 @@ class Cargo {
   void abandon_uploads(const Connection& connection);
 
   /// The server waits only so long for an id to be opened, so the job and its downloads are not
-  /// due until every upload has begun.
+  /// due until every upload has been. A piece that is only taken may yet wait behind another.
   bool job_due() const { return job_due_; }
   /// Returns false if it is stopped first.
   bool await_job_due(const std::stop_token& stop);
@@ -113,6 +115,7 @@ class Cargo {
     std::deque<ByteRange> missing;
     std::uint64_t left_bytes = 0;
     bool begun = false;
+    bool opened = false;
     bool whole = false;
   };
 
@@ -128,6 +131,7 @@ class Cargo {
   std::mutex mutex_;
   std::vector<Outgoing> outgoing_;
   std::size_t group_ = 0;
+  std::size_t opened_ = 0;
   std::size_t whole_ = 0;
   std::deque<Stripe> stripes_;
   bool downloads_held_ = false;

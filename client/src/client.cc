@@ -117,6 +117,7 @@ Tensor Client::named(const std::string& name, std::optional<std::uint64_t> gener
 TensorInfo Client::put(const std::string& name, const Tensor& tensor,
                        const PutOptions& options) const {
   const Target target = put_target(name, Access::vertex(tensor, *session_), options);
+  session_->late_readers().before_write();
   detail::Written written = value_or_raise(session_->run({&target, 1}, {device_, batchable_}, {}));
   return {name, written.generation, tensor.type(), std::move(written.shards)};
 }
@@ -144,6 +145,7 @@ void Client::remove(const std::string& name, std::optional<std::uint64_t> if_gen
   v1::DeleteTensorRequest request;
   wire::encode(TensorRef{NamedId{checked_utf8(name), if_generation}}, *request.mutable_tensor());
   v1::DeleteTensorResponse response;
+  session_->late_readers().before_write();
   session_->pipeline().await_name_readers();
   raise_if_error(session_->connection().call("TensorService/DeleteTensor", request, response));
 }

@@ -26,6 +26,11 @@ bool overwrites_an_upload(const Shipment& shipment) {
   return false;
 }
 
+/// Whether the session may answer `failure` by sending the whole shipment again.
+bool invites_retry(const Status& failure) {
+  return has_reason(failure, reason::kLeaseGone) || has_reason(failure, reason::kOutOfMemory);
+}
+
 /// Runs `action`, which uploads, so that it can have the room of the tensors dropped before it.
 template <class Action>
 Status after_releases(Lease& lease, const std::stop_token& stop, const Action& action) {
@@ -75,23 +80,39 @@ class Courier::Parts {
     cargo.hold_downloads(overwrites);
     const bool job_first = job != nullptr && cargo.job_due();
     if (job_first) job->send(JobCall::Outputs::kAll);
+    Status refusal;
+    JobRuns runs = JobRuns::kOne;
+    const auto carry_all = [&](const std::stop_token& token) {
+      Status carried = carry(cargo, lease, job != nullptr ? &program : nullptr, token);
+      if (!invites_retry(carried) || !cargo.job_due() || !writes_a_name(program)) return carried;
+      // The name may have been written all the same, which only the job's own answer can tell.
+      refusal = std::move(carried);
+      cargo.abandon_uploads(*connection_);
+      return OkStatus();
+    };
     const auto part = [&](std::size_t index, const std::stop_token& token) -> Status {
-      if (index == 0) return carry(cargo, lease, job != nullptr ? &program : nullptr, token);
+      if (index == 0) return carry_all(token);
       if (!cargo.await_job_due(token))
         return error(reason::kCallCancelled, "the job was cancelled");
       if (!job_first) job->send(JobCall::Outputs::kAll);
-      RETURN_IF_ERROR(
-          await_lasting(*job, program, *connection_, lease, {resume_timeout_, cargo}, token));
+      ASSIGN_OR_RETURN(
+          runs, await_lasting(*job, program, *connection_, lease, {resume_timeout_, cargo}, token));
       job_succeeded = true;
       return OkStatus();
     };
     const Status status = crew_.run(job != nullptr ? 2 : 1, stop, std::cref(part));
     if (job != nullptr && !job_succeeded && cargo.job_due()) cargo.abandon_uploads(*connection_);
+    // That is how a job ends whose uploads were abandoned.
+    if (!refusal.ok() && has_reason(status, reason::kSizeMismatch)) return refusal;
     // A job that has succeeded had all its inputs, whatever became of their streams.
     if (!job_succeeded || !shipment.downloads.empty()) RETURN_IF_ERROR(status);
     if (overwrites) {
       cargo.hold_downloads(false);
       RETURN_IF_ERROR(carry(cargo, lease, nullptr, stop));
+    } else if (runs != JobRuns::kOne && !shipment.downloads.empty()) {
+      const std::function<void(const Progress&)> unreported;
+      Cargo afresh({}, {}, shipment.downloads, {}, unreported);
+      RETURN_IF_ERROR(carry(afresh, lease, nullptr, stop));
     }
     cargo.finish();
     return OkStatus();

@@ -1,5 +1,6 @@
 #include "client/src/errand.h"
 
+#include <algorithm>
 #include <future>
 #include <mutex>
 
@@ -9,25 +10,39 @@
 namespace telemat::detail {
 namespace {
 
-/// The reply waits in its ticket, and is copied out by the thread that asks for it.
-class Errand final : public Pending {
+bool holds_much(const Shipment& shipment) {
+  const auto is_large = [](const VertexRef& vertex) {
+    return vertex->size_bytes > kLargestInlineOperand;
+  };
+  return std::ranges::any_of(shipment.used, is_large) ||
+         std::ranges::any_of(shipment.kept, is_large, &Shipment::Kept::vertex);
+}
+
+/// The reply waits in its ticket, and is copied out by the thread that asks for it. But a job that
+/// holds much on the server is concluded as soon as it has succeeded, since nobody may ask.
+class Errand final : public Pending, private AnswerListener {
  public:
   Errand(std::shared_ptr<Session> session, Targets targets, const JobOptions& options)
       : session_(std::move(session)),
         targets_(std::move(targets)),
         options_(options),
-        shipment_(session_->pack_now(targets_, options_, Keeping::kUseful)) {
+        writes_seen_(session_->late_readers().writes()),
+        shipment_(session_->pack_now(targets_, options_, Keeping::kUnclaimed)) {
     if (shipment_.lacks_lease || has_transfers(shipment_)) {
-      start_thread(Keeping::kUseful);
+      start_thread(Keeping::kUnclaimed, std::nullopt);
       return;
     }
     status_ = failure_of_writers(shipment_);
     if (!status_.ok() || shipment_.program.outputs.empty()) return;
-    ticket_ = session_->send(shipment_, shipment_.program, Pipeline::Sending::kSoon);
+    ticket_ = session_->send(shipment_, shipment_.program, Pipeline::Sending::kSoon, {},
+                             holds_much(shipment_) ? static_cast<AnswerListener*>(this) : nullptr);
   }
   Errand(const Errand&) = delete;
   Errand& operator=(const Errand&) = delete;
-  ~Errand() override { cancel(); }
+  ~Errand() override {
+    if (ticket_ != nullptr) ticket_->listen(nullptr);
+    cancel();
+  }
 
   bool ready(std::chrono::nanoseconds timeout) override {
     const Time now = Clock::now();
@@ -57,35 +72,63 @@ class Errand final : public Pending {
     return true;
   }
 
+  void answered(Answer& answer) override {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(concluded_, true)) return;
+    status_ = take(answer);
+    let_go();
+  }
+
   void conclude() {
     const std::scoped_lock lock(mutex_);
     if (std::exchange(concluded_, true) || thread_.valid()) return;
-    if (ticket_ != nullptr && status_.ok()) status_ = ticket_->status;
-    if (ticket_ != nullptr && status_.ok()) {
-      status_ = session_->unpack(shipment_, ticket_->answer);
-      if (status_.ok()) session_->settle(shipment_);
+    if (ticket_ != nullptr) {
+      status_ = ticket_->status.ok() ? take(ticket_->answer) : ticket_->status;
+    } else if (status_.ok()) {
+      normalize_bools(targets_);
     }
-    if (status_.ok()) normalize_bools(targets_);
     const bool no_room = shipment_.keeps_unasked && has_reason(status_, reason::kOutOfMemory);
     if (!cancelled_ && (no_room || has_reason(status_, reason::kLeaseGone))) {
-      return start_thread(no_room ? Keeping::kOnlyAsked : Keeping::kUseful);
+      start_thread(no_room ? Keeping::kOnlyAsked : Keeping::kUnclaimed, writes_seen_);
     }
+    if (!thread_.valid()) let_go();
+  }
+
+  Status take(Answer& answer) {
+    RETURN_IF_ERROR(session_->unpack(shipment_, answer));
+    session_->settle(shipment_);
+    normalize_bools(targets_);
+    return OkStatus();
+  }
+
+  void let_go() {
     shipment_ = {};
     targets_.clear();
   }
 
-  void start_thread(Keeping keeping) {
+  /// A second try gives `writes_seen`, and is not made if it could read what was put meanwhile.
+  void start_thread(Keeping keeping, std::optional<std::uint64_t> writes_seen) {
+    std::shared_ptr<LateReaders> reading;
+    if (reads_a_name(shipment_.program)) {
+      LateReaders& readers = session_->late_readers();
+      const std::optional<std::uint64_t> place = readers.enter(writes_seen);
+      if (!place) return;
+      reading.reset(&readers, [at = *place](LateReaders* from) { from->leave(at); });
+    }
     shipment_ = {};
     stop_ = std::stop_source();
-    thread_ = std::async(std::launch::async, [this, keeping, stop = stop_.get_token()] {
+    auto work = [this, keeping, stop = stop_.get_token(), reading = std::move(reading)]() mutable {
+      const std::shared_ptr<LateReaders> until_done = std::move(reading);
       const Targets targets = std::exchange(targets_, {});
       return Status(session_->run(targets, options_, stop, keeping).status());
-    });
+    };
+    thread_ = std::async(std::launch::async, std::move(work));
   }
 
   const std::shared_ptr<Session> session_;
   Targets targets_;
   const JobOptions options_;
+  const std::uint64_t writes_seen_;
   Shipment shipment_;
   TicketRef ticket_;  ///< Set only by the constructor.
   std::mutex mutex_;

@@ -80,6 +80,7 @@ struct Vertex {
   std::size_t position = 0;             ///< In the latest Subgraph that has it. Guarded likewise.
   std::shared_ptr<RetiredIds> retired;  ///< Set with a RemoteRef.
   std::shared_ptr<Ticket> writer;       ///< Set with it too, if the job was sent without waiting.
+  std::weak_ptr<Remote> claim;  ///< Where a future's job is to keep it. Guarded like `source`.
   std::atomic<bool> has_handle = false;
   std::atomic<std::size_t> users = 0;  ///< How often it is an operand of something recorded.
 };

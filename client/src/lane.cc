@@ -51,10 +51,12 @@ Lane::Receiving::Receiving(const Lane& lane, const Stripe& what)
       stripe(what) {}
 
 void Lane::run() {
-  if (!sends_ && !convoy_.cargo.await_job_due(convoy_.winding_down())) return;
   Stream::Event event;
   while (true) {
     send_more();
+    // Another lane may still have an upload to open.
+    if (receives_ && uploads_.empty() && !convoy_.cargo.await_job_due(convoy_.winding_down()))
+      return;
     receive_more();
     if (uploads_.empty() && !download_) return;
     const bool failed = convoy_.failed();
@@ -77,6 +79,10 @@ void Lane::take_pieces() {
     pieces_ = convoy_.cargo.take_pieces({convoy_.senders, kShortestStripeBytes, link_.up.size()});
   }
   sends_ = !pieces_.empty();
+  // The server always reads a stream's first message, so only the want of a stream holds one up.
+  if (uploads_.size() + pieces_.size() <= kMostUploadStreams) {
+    for (const Piece& piece : pieces_) convoy_.cargo.opened(*piece.upload);
+  }
   for (Sending& sending : uploads_) {
     if (sending.closed || std::ranges::count(pieces_, sending.upload, &Piece::upload) > 0) continue;
     sending.closed = true;
@@ -96,6 +102,7 @@ void Lane::send_more() {
     if (uploads_.size() == kMostUploadStreams) return;
     sending = uploads_.emplace(uploads_.end(), *this, *piece.upload);
     piece.describe_upload(*head.mutable_header());
+    convoy_.cargo.opened(*piece.upload);
   } else if (!sending->stream.writable()) {
     return;  // It is about to end, and to say why.
   }

@@ -44,23 +44,28 @@ Status follow_accepted(JobCall& job, const Program& program, const Connection& c
 
 bool writes_a_name(const Program& program) { return has_output<NameWrite>(program); }
 
-Status await_lasting(JobCall& job, const Program& program, const Connection& connection,
-                     Lease& lease, Patience patience, const std::stop_token& stop) {
+StatusOr<JobRuns> await_lasting(JobCall& job, const Program& program, const Connection& connection,
+                                Lease& lease, Patience patience, const std::stop_token& stop) {
   Status status = job.await(stop);
   bool accepted = false;
+  JobRuns runs = JobRuns::kOne;
   while (has_reason(status, reason::kNoConnection) && !writes_a_name(program)) {
     RETURN_IF_ERROR(patience.recover(status, lease, stop));
     if (!accepted) {
       job.send(JobCall::Outputs::kAll);
       const Status broken = std::exchange(status, job.await(stop));
-      if (!has_reason(status, reason::kIdInUse)) continue;
+      if (!has_reason(status, reason::kIdInUse)) {
+        runs = JobRuns::kPerhapsMore;
+        continue;
+      }
       // All of a job's results must come from one snapshot of the names.
       if (has_output<Reply>(program) && reads_a_changing_name(program)) return broken;
       accepted = true;
     }
     status = follow_accepted(job, program, connection, stop);
   }
-  return status;
+  RETURN_IF_ERROR(status);
+  return runs;
 }
 
 }  // namespace telemat::detail

@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 constexpr auto kReleaseDelay = 10ms;
 constexpr auto kRetryDelay = 250ms;
 constexpr auto kCloseDeadline = 1s;
+/// With the retired ids that a job adds, this is well under the 65,536 that a server takes.
 constexpr std::size_t kMostReleasesAtOnce = 8192;
 
 }  // namespace
@@ -106,21 +107,24 @@ Status Lease::renew_with(const CallOptions& options) {
 void Lease::keep(const std::stop_token& stop) {
   const auto never = [] { return false; };
   bool failed = false;
+  Time renew_at = Clock::now() + ttl_ / 4;
   while (!gone_) {
     std::unique_lock lock(mutex_);
     if (failed) {
       released_.wait_for(lock, stop, kRetryDelay, never);
-    } else if (released_.wait_for(lock, stop, ttl_ / 4, [&] { return !unconfirmed_.empty(); })) {
+    } else if (released_.wait_until(lock, stop, renew_at, [&] { return !unconfirmed_.empty(); })) {
       const auto due = unconfirmed_;
       gathering_ = true;
       released_.wait_for(lock, stop, kReleaseDelay, never);
       gathering_ = false;
-      // The jobs that carried them have renewed the lease too, and a call would slow the next.
+      // A call would slow the next job. But those that took the releases may lie unread in their
+      // stream, so they do not count as renewals.
       const auto is_left = [&](const auto& entry) { return unconfirmed_.contains(entry.first); };
-      if (std::ranges::none_of(due, is_left)) continue;
+      if (std::ranges::none_of(due, is_left) && Clock::now() < renew_at) continue;
     }
     lock.unlock();
     if (stop.stop_requested()) return;
+    renew_at = Clock::now() + ttl_ / 4;
     failed = !renew(stop).ok();
   }
 }

@@ -67,9 +67,12 @@ class LocalLink {
   LocalLink& operator=(const LocalLink&) = delete;
   ~LocalLink();
 
+  /// Whether the server has closed the socket, and so has let go of all memory.
   bool broken() const { return broken_; }
   /// Whether new work should come here.
   bool usable() const { return !broken_ && !unresponsive_; }
+  /// Sends no more. The server then drops the copies that are left, and closes the socket.
+  void hang_up();
 
   /// Shares the memory of a sealed memfd, and gives its region.
   std::optional<std::uint64_t> attach(int descriptor, std::size_t size_bytes);
@@ -87,6 +90,7 @@ class LocalLink {
   void read_for(const Mailbox& own, Time spin_until, Time until, const std::stop_token& stop);
   /// Whether there was a packet.
   bool read_packet(const Mailbox& own);
+  void post(Reply reply, const Mailbox& own);
   void mark_broken();
 
   const int socket_;

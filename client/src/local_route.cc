@@ -12,6 +12,7 @@ namespace {
 constexpr Cut kCutInPlace{2, std::size_t{4} << 20, std::size_t{64} << 20};
 constexpr std::size_t kMostCopiesInPlace = 16;
 constexpr std::size_t kLeastBytesToCopy = std::size_t{1} << 20;
+constexpr std::chrono::milliseconds kRingPatience{500};
 
 /// What the threads of one transfer share, and do not change.
 struct LocalTransfer {
@@ -72,8 +73,13 @@ class Porter {
   Status carry() {
     Cargo& cargo = transfer_.cargo;
     for (std::deque<Piece> pieces; !(pieces = cargo.take_pieces(transfer_.upload_cut)).empty();) {
+      if (has_room_for(pieces.size())) {
+        for (const Piece& piece : pieces) cargo.opened(*piece.upload);
+      }
       for (const Piece& piece : pieces) RETURN_IF_ERROR(upload(piece));
     }
+    // Another thread may still have an upload to open.
+    if (!cargo.downloads().empty() && !cargo.await_job_due(stop_)) return interruption();
     const auto cut_first = [&](const Stripe& whole) { return cut(whole); };
     while (true) {
       // Room comes first, or this thread would sit on rows that another could fetch.
@@ -94,6 +100,11 @@ class Porter {
     const auto [offset, size] = whole.range;
     if (size <= most) return {whole};
     return {{whole.download, {offset, most}}, {whole.download, {offset + most, size - most}}};
+  }
+
+  bool has_room_for(std::size_t count) const {
+    return copies_.size() + count <= transfer_.window &&
+           (slots_.empty() || count <= free_slots_.size());
   }
 
   Status make_room(bool needs_slot) {
@@ -118,6 +129,7 @@ class Porter {
   Status upload(const Piece& piece) {
     const auto& array = transfer_.sources[piece.upload - transfer_.cargo.uploads().data()];
     RETURN_IF_ERROR(make_room(!array));
+    transfer_.cargo.opened(*piece.upload);
     v1::LocalRequest request;
     v1::LocalUpload& upload = *request.mutable_upload();
     piece.describe_upload(*upload.mutable_header());
@@ -170,16 +182,23 @@ class Porter {
     return reply.status;
   }
 
-  /// Cancels the copies, and waits for as long as it takes the server to let go of their memory.
+  /// Cancels the copies, and waits for the server to let go of their memory: for as long as it
+  /// takes if that is the caller's, and briefly if it is the ring's, which can be thrown away.
   void withdraw() {
     for (const auto& [tag, copy] : copies_) {
       v1::LocalRequest request;
       request.mutable_cancel()->set_tag(tag);
       mailbox_.send(request);
     }
+    const auto is_in_place = [](const auto& entry) { return !entry.second.slot; };
     for (std::size_t due = 2 * copies_.size(); due > 0; --due) {
-      const std::optional<LocalLink::Reply> reply = mailbox_.receive(Time::max(), {});
-      if (!reply) break;
+      const Time until =
+          std::ranges::any_of(copies_, is_in_place) ? Time::max() : Clock::now() + kRingPatience;
+      const std::optional<LocalLink::Reply> reply = mailbox_.receive(until, {});
+      if (!reply) {
+        transfer_.link.hang_up();
+        break;
+      }
       settle(*reply).IgnoreError();
     }
     while (!copies_.empty()) settle({copies_.begin()->first, local_socket_broke()}).IgnoreError();
@@ -241,7 +260,7 @@ Status LocalRoute::carry(Cargo& cargo, const std::shared_ptr<LocalLink>& link, c
     });
     link->unreserve(porters * transfer.window);
   }
-  ring_.give_back(std::move(segments), link->broken());
+  ring_.give_back(std::move(segments), !link->usable());
   return is_local_trouble(status) && !stop.stop_requested() ? OkStatus() : status;
 }
 

@@ -17,7 +17,7 @@ class LocalRoute {
 
   /// Carries as much as it can, and gives OK unless an error is final; what is left in the cargo
   /// must go another way. `job` is the program whose own answer will say whether the ids that it
-  /// writes are good. When this returns, the server has let go of all memory or hung up.
+  /// writes are good. When this returns, the server has let go of the caller's memory.
   Status carry(Cargo& cargo, const std::shared_ptr<LocalLink>& link, const Program* job,
                const std::stop_token& stop);
 

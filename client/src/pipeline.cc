@@ -10,7 +10,7 @@
 namespace telemat::detail {
 namespace {
 
-// The server reads no further than these either.
+// The server reads no further than these either. They also bound the jobs in a message.
 constexpr std::size_t kMostUnansweredJobs = 1024;
 constexpr std::size_t kMostUnansweredBytes = std::size_t{32} << 20;
 

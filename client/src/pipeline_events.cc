@@ -84,6 +84,7 @@ void Pipeline::receive(Lock& lock, PipelineCall& call) {
   for (auto& [ticket, reply, status] : answered) {
     status = now > ticket->deadline ? deadline_passed() : ticket->take(*reply);
     ticket->let_go(status.ok());
+    if (status.ok() && !ticket->done) ticket->tell_listener();
     if (options_.on_job && status.ok() && !ticket->done && reply->execute().has_report()) {
       options_.on_job(wire::decode(reply->execute().report()));
     }

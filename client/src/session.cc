@@ -22,7 +22,7 @@ std::vector<RemoteRef> ids_to_hold(const Shipment& shipment) {
   std::vector<RemoteRef> ids;
   ids.reserve(shipment.used.size() + shipment.kept.size() + shipment.downloads.size());
   for (const VertexRef& vertex : shipment.used) ids.push_back(std::get<RemoteRef>(vertex->source));
-  for (const auto& [vertex, remote] : shipment.kept) ids.push_back(remote);
+  for (const Shipment::Kept& kept : shipment.kept) ids.push_back(kept.remote);
   for (const Shipment::Download& download : shipment.downloads) ids.push_back(download.remote);
   for (const Shipment::Upload& upload : shipment.uploads) std::erase(ids, upload.remote);
   return ids;
@@ -134,9 +134,10 @@ StatusOr<Shipment> Session::prepare(std::span<const Target> targets, const JobOp
 }
 
 TicketRef Session::send(const Shipment& shipment, const Program& program, Pipeline::Sending sending,
-                        const std::stop_token& stop) {
+                        const std::stop_token& stop, AnswerListener* listener) {
   auto ticket =
       std::make_shared<Ticket>(pipeline_.new_tag(), program, shipment.lease, retired_->take());
+  ticket->listen(listener);
   ticket->held = ids_to_hold(shipment);
   // If it has to be sent again, such a writer has been lost.
   if (std::ranges::any_of(shipment.used, has_unanswered_writer)) ticket->repeatable = false;
@@ -170,7 +171,9 @@ Status Session::unpack(const Shipment& shipment, Answer& answer) {
 void Session::settle(const Shipment& shipment, const TicketRef& writer) {
   if (shipment.kept.empty()) return;
   const std::unique_lock lock = lock_briefly(mutex_);
-  for (const auto& [vertex, remote] : shipment.kept) {
+  for (const auto& [vertex, remote, computed] : shipment.kept) {
+    // Another job has given it its value, which may have been read since.
+    if (computed && vertex->recorded() == nullptr) continue;
     if (std::holds_alternative<RemoteRef>(vertex->source)) continue;
     vertex->source.emplace<RemoteRef>(remote);
     vertex->backlog = {};

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "client/src/courier.h"
+#include "client/src/late_readers.h"
 #include "client/src/pipeline.h"
 #include "client/src/shipment.h"
 
@@ -23,6 +24,7 @@ class Session {
 
   const Connection& connection() const { return *connection_; }
   Pipeline& pipeline() { return pipeline_; }
+  LateReaders& late_readers() { return late_readers_; }
 
   StatusOr<VertexRef> upload(const TensorType& type, std::span<const std::byte> bytes,
                              const Placement& placement);
@@ -51,7 +53,7 @@ class Session {
   /// `program` is the shipment's, or part of it. Unless the job writes ids without waiting, the
   /// shipment must live until the ticket is done.
   TicketRef send(const Shipment& shipment, const Program& program, Pipeline::Sending sending,
-                 const std::stop_token& stop = {});
+                 const std::stop_token& stop = {}, AnswerListener* listener = nullptr);
   /// Fills the shipment's replies, and takes the values that the client keeps.
   Status unpack(const Shipment& shipment, Answer& answer);
   /// Lets later jobs use the values that the shipment keeps on the server. `writer` is its job, if
@@ -82,6 +84,7 @@ class Session {
   std::mutex mutex_;  ///< For the graph.
   std::mutex lease_mutex_;
   std::shared_ptr<Lease> lease_;  ///< Written under both locks.
+  LateReaders late_readers_;
   Courier courier_;
   Pipeline pipeline_;  ///< Last, so that its jobs end before the lease does.
 };

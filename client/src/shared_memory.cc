@@ -57,10 +57,19 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t size_bytes) {
                                         std::span{static_cast<std::byte*>(data), size_bytes});
 }
 
+SharedMemory::SharedMemory(int descriptor, std::span<std::byte> bytes)
+    : descriptor_(descriptor), bytes_(bytes), creator_(getpid()) {}
+
 SharedMemory::~SharedMemory() {
-  detach();
-  munmap(bytes_.data(), bytes_.size());
+  // A child shares its parent's socket, and the region is the parent's.
+  const bool in_child = getpid() != creator_;
+  if (!in_child) detach();
+  if (!in_child || inherited_) munmap(bytes_.data(), bytes_.size());
   close(descriptor_);
+}
+
+void SharedMemory::keep_from_children() {
+  inherited_ = madvise(bytes_.data(), bytes_.size(), MADV_DONTFORK) != 0;
 }
 
 void SharedMemory::detach() {
@@ -122,6 +131,7 @@ Ring::Segments Ring::borrow(std::size_t most) {
   while (segments.size() < count) {
     std::shared_ptr<SharedMemory> segment = SharedMemory::create(kSlots * kSlotBytes);
     if (segment == nullptr) break;
+    segment->keep_from_children();
     segments.push_back(std::move(segment));
   }
   lock.lock();

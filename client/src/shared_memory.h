@@ -1,6 +1,8 @@
 // Memory that this process shares with a server on its host.
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
 #include <span>
 #include <vector>
@@ -10,20 +12,22 @@
 
 namespace telemat::detail {
 
-/// A mapped, sealed memfd. It is detached when this goes. Thread-safe.
+/// A mapped, sealed memfd. It is detached when this goes, unless in a child of fork. Thread-safe.
 class SharedMemory {
  public:
   /// Zeroed, with its pages present. Null if the system refuses.
   static std::shared_ptr<SharedMemory> create(std::size_t size_bytes);
 
   /// Takes the descriptor and the mapping over.
-  SharedMemory(int descriptor, std::span<std::byte> bytes)
-      : descriptor_(descriptor), bytes_(bytes) {}
+  SharedMemory(int descriptor, std::span<std::byte> bytes);
   SharedMemory(const SharedMemory&) = delete;
   SharedMemory& operator=(const SharedMemory&) = delete;
   ~SharedMemory();
 
   std::span<std::byte> bytes() const { return bytes_; }
+
+  /// Leaves the mapping out of the children of fork.
+  void keep_from_children();
 
   /// Its region on `link`, to which it is attached if need be. Empty if the server refuses.
   std::optional<std::uint64_t> region_on(const std::shared_ptr<LocalLink>& link);
@@ -33,6 +37,8 @@ class SharedMemory {
 
   const int descriptor_;
   const std::span<std::byte> bytes_;
+  const pid_t creator_;
+  bool inherited_ = true;
   std::mutex mutex_;
   std::weak_ptr<LocalLink> link_;
   std::optional<std::uint64_t> region_;

@@ -66,7 +66,7 @@ class Packer {
     RemoteRef& remote = slot(vertex).remote;
     if (remote != nullptr) return false;
     remote = output_to_new_id(vertex);
-    shipment_.kept.emplace_back(vertex, remote);
+    shipment_.kept.push_back({vertex, remote, vertex->recorded() != nullptr});
     return true;
   }
 
@@ -140,7 +140,7 @@ class Packer {
           {remote, *tensor,
            vertex->placement.chosen() ? vertex->placement : Placement{shipment_.program.device},
            vertex.get()});
-      shipment_.kept.emplace_back(vertex, remote);
+      shipment_.kept.push_back({vertex, remote});
     } else {
       remote = std::get<RemoteRef>(vertex->source);
       shipment_.used.push_back(vertex);
@@ -199,11 +199,14 @@ Shipment pack(std::span<const Target> targets, const JobOptions& options, Keepin
     if (fetch == nullptr || !packer.add_reply(target->vertex, fetch->out)) others.push_back(target);
   }
   const PerValue<Fate> fates = decide_fates(graph, asked);
-  const bool keeps_useful = keeping == Keeping::kUseful && !options.batchable;
+  const bool keeps_useful = keeping != Keeping::kOnlyAsked && !options.batchable;
   for (std::size_t at = 0; at < graph.size(); ++at) {
     const VertexRef& vertex = graph[at];
     if (!fates[at].kept || vertex->recorded() == nullptr || packer.keep_here(vertex)) continue;
-    if (keeps_useful) shipment.keeps_unasked |= packer.keep(vertex);
+    const bool claims = keeping == Keeping::kUnclaimed;
+    if (!keeps_useful || (claims && !vertex->claim.expired()) || !packer.keep(vertex)) continue;
+    shipment.keeps_unasked = true;
+    if (claims) vertex->claim = shipment.kept.back().remote;
   }
   for (const Target* target : others) packer.add_target(*target);
   return shipment;

@@ -44,13 +44,18 @@ struct Shipment {
     RemoteRef remote;
     std::span<std::byte> out;
   };
+  struct Kept {
+    VertexRef vertex;
+    RemoteRef remote;
+    bool computed = false;  ///< The job computes it, and does not merely bring it.
+  };
 
   Program program;                            ///< It has no outputs if there is nothing to compute.
   std::vector<std::span<std::byte>> replies;  ///< By output; empty unless the reply fills it.
   std::vector<Upload> uploads;                ///< To run alongside the job.
   std::vector<Download> downloads;            ///< To run after it.
   std::vector<VertexRef> used;  ///< The values that it reads by ids which others wrote.
-  std::vector<std::pair<VertexRef, RemoteRef>> kept;  ///< Where values are once it has succeeded.
+  std::vector<Kept> kept;       ///< Where values are once it has succeeded.
   /// The values that the client will hold itself, and the outputs that bring them.
   absl::InlinedVector<std::pair<VertexRef, std::size_t>, 2> kept_here;
   std::shared_ptr<Lease> lease;
@@ -63,7 +68,11 @@ inline bool has_transfers(const Shipment& shipment) {
 }
 
 /// What a job keeps on the server.
-enum class Keeping : std::uint8_t { kUseful, kOnlyAsked };
+enum class Keeping : std::uint8_t {
+  kUseful,
+  kUnclaimed,  ///< What is useful, unless another such job is to keep it.
+  kOnlyAsked,
+};
 
 /// Needs the session's lock. It changes no vertex's source. A fetch of a small value that the
 /// client holds is filled at once. `lease` may be null.

@@ -22,10 +22,12 @@ bool goes_in_reply(const Output& output) {
 
 }  // namespace
 
+bool reads_a_name(const Program& program) { return std::ranges::any_of(program.inputs, is_name); }
+
 Ticket::Ticket(std::uint64_t number, const Program& program, const std::shared_ptr<Lease>& owner,
                const std::vector<LeasedId>& retired)
     : tag(number),
-      reads_name(std::ranges::any_of(program.inputs, is_name)),
+      reads_name(reads_a_name(program)),
       repeatable(program.explain || std::ranges::all_of(program.outputs, goes_in_reply)) {
   StackMessage<v1::PipelineRequest, 4096> message;
   v1::PipelineJob& job = *message->add_jobs();
@@ -55,6 +57,18 @@ Status Ticket::take(v1::PipelineReply& reply) {
   }
   if (response.has_explanation()) answer.explanation = wire::decode(response.explanation());
   return OkStatus();
+}
+
+void Ticket::listen(AnswerListener* whom) {
+  if (listener == whom) return;
+  const std::scoped_lock lock(listener_mutex);
+  listener = whom;
+}
+
+void Ticket::tell_listener() {
+  if (listener == nullptr) return;
+  const std::scoped_lock lock(listener_mutex);
+  if (AnswerListener* whom = listener) whom->answered(answer);
 }
 
 void Ticket::return_releases() {

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,15 @@ struct Answer {
   Explanation explanation;
 };
 
+bool reads_a_name(const Program& program);
+
+/// Takes a good answer as soon as it comes, on the thread that drives the Pipeline.
+class AnswerListener {
+ public:
+  virtual ~AnswerListener() = default;
+  virtual void answered(Answer& answer) = 0;
+};
+
 struct Ticket {
   /// Encodes the job. It also carries `retired`, and the releases of `owner`, which may be null.
   Ticket(std::uint64_t number, const Program& program, const std::shared_ptr<Lease>& owner,
@@ -41,6 +51,10 @@ struct Ticket {
 
   /// Moves the reply into `answer`, or gives its error.
   Status take(v1::PipelineReply& reply);
+
+  /// With null, it returns once the last listener is no longer being told.
+  void listen(AnswerListener* whom);
+  void tell_listener();
 
   /// Hands its releases back to the lease, since the server may not have them.
   void return_releases();
@@ -71,6 +85,9 @@ struct Ticket {
   std::atomic<bool> done = false;
   Status status;
   Answer answer;
+
+  std::mutex listener_mutex;
+  std::atomic<AnswerListener*> listener = nullptr;
 };
 
 using TicketRef = std::shared_ptr<Ticket>;

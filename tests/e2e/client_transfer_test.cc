@@ -277,6 +277,28 @@ TEST_P(TransferTest, AnUploadHasTheRoomOfATensorThatWasJustDropped) {
   }
 }
 
+TEST_P(TransferTest, MoreOperandsThanSlotsOrStreamsAllArrive) {
+  const Floats values = ramp(300'000);
+  for (const Client& gpu : both_ways()) {
+    Tensor total = gpu.borrow(std::span{values}, {300'000});
+    for (int i = 1; i < 9; ++i) total = total + gpu.borrow(std::span{values}, {300'000});
+    EXPECT_EQ(total.get<float>(), times(values, 9));
+  }
+}
+
+TEST_P(TransferTest, APutWhoseOperandIsRefusedFailsAndWritesNothing) {
+  const std::vector<std::int8_t> bytes(8 * kMebibyte, 1);
+  const std::string lease = must(engine_->tensors().open_lease("default", std::chrono::minutes{1}));
+  must(engine_->uploads().open("default", {lease, 1}, {DType::kInt8, {243 << 20}}, {}));
+  for (const Client& gpu : both_ways({.deadline = std::chrono::seconds{20}})) {
+    ASSERT_TRUE(eventually([&] { return engine_->status().leased_tensors == 1; }));
+    const auto operand = [&] { return gpu.borrow(std::span{bytes}, {std::ssize(bytes)}); };
+    EXPECT_EQ(reason_from([&] { gpu.put("w", max(operand() + operand() + operand())); }),
+              "OUT_OF_MEMORY");
+    EXPECT_TRUE(gpu.list().empty());
+  }
+}
+
 TELEMAT_ON_EVERY_BACKEND(TransferTest);
 
 }  // namespace

@@ -78,7 +78,7 @@ struct EyeOptions {
 };
 
 /// A connection to one server, made on first use. Safe to share between threads; copies share it.
-/// Every method throws Error on failure.
+/// Every method throws Error on failure. A child of fork must make its own.
 class Client {
  public:
   explicit Client(const std::string& address, ClientOptions options = {});
@@ -93,7 +93,8 @@ class Client {
   Client batchable() const;
 
   /// Zeroed memory that a server on this host copies to and from with no step in between, when a
-  /// span of it is uploaded, borrowed or filled. Otherwise it is ordinary memory.
+  /// span of it is uploaded, borrowed or filled. Otherwise it is ordinary memory. A call that is
+  /// cancelled or out of time waits, without limit, until the server has let go of it.
   template <Element T>
   SharedArray<T> allocate(std::size_t count) const {
     return {allocate_bytes(count, sizeof(T)), count};
