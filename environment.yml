@@ -19,6 +19,7 @@ dependencies:
   - libabseil
   - zlib
   - openblas=*=pthreads*
+  - mimalloc
   - spdlog
   - cli11
   - cpp-httplib

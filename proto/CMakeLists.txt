@@ -25,5 +25,5 @@ add_custom_command(
   COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
           grpc/health/v1/health.proto
   DEPENDS grpc/health/v1/health.proto)
-add_library(telemat_health_descriptor OBJECT grpc/health/v1/health.pb.cc)
-target_link_libraries(telemat_health_descriptor PRIVATE telemat::proto)
+add_library(telemat_health_proto STATIC grpc/health/v1/health.pb.cc)
+target_link_libraries(telemat_health_proto PUBLIC telemat::proto)

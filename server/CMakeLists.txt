@@ -47,11 +47,11 @@ telemat_library(engine
   PUBLIC telemat::scheduler telemat::store)
 
 telemat_library(rpc
-  SOURCES rpc/call.cc rpc/compute_service.cc rpc/crew.cc rpc/job_messages.cc rpc/outbox.cc rpc/pipeline.cc
+  SOURCES rpc/call.cc rpc/compute_service.cc rpc/crew.cc rpc/health_service.cc rpc/job_messages.cc rpc/outbox.cc rpc/pipeline.cc
           rpc/rpc_server.cc rpc/status_service.cc
           rpc/tensor_service.cc rpc/transfers.cc
   PUBLIC telemat::engine
-  PRIVATE telemat::wire gRPC::grpc++_reflection spdlog::spdlog)
+  PRIVATE telemat::wire telemat_health_proto gRPC::grpc++_reflection spdlog::spdlog)
 
 # GCC takes a StatusOr in a coroutine's frame for uninitialized.
 target_compile_options(telemat_rpc PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
@@ -72,4 +72,11 @@ telemat_library(setup
 telemat_program(telemat-server
   SOURCES main.cc
   LIBRARIES telemat::setup telemat::rpc telemat::http telemat::wire telemat::cpu_device
-            telemat::cuda_device telemat::local telemat_health_descriptor spdlog::spdlog)
+            telemat::cuda_device telemat::local spdlog::spdlog)
+
+find_package(mimalloc CONFIG QUIET)
+if(mimalloc_FOUND AND NOT TELEMAT_SANITIZE)
+  target_sources(telemat-server PRIVATE allocator.cc)
+  set_source_files_properties(allocator.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_link_libraries(telemat-server PRIVATE mimalloc)
+endif()

@@ -1,6 +1,8 @@
 #include "wire/frames.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+#include <grpcpp/support/proto_buffer_reader.h>
 
 #include <algorithm>
 #include <array>
@@ -40,6 +42,19 @@ Status parse(const grpc::ByteBuffer& frame, Message& message) {
     return OkStatus();
   }
   return malformed(message);
+}
+
+bool has_more_fields(const grpc::ByteBuffer& frame, std::size_t most) {
+  using google::protobuf::internal::WireFormatLite;
+  if (frame.Length() / 2 <= most) return false;
+  grpc::ByteBuffer view = frame;
+  grpc::ProtoBufferReader reader(&view);
+  google::protobuf::io::CodedInputStream input(&reader);
+  for (std::size_t count = 0; count <= most; ++count) {
+    const std::uint32_t tag = input.ReadTag();
+    if (tag == 0 || !WireFormatLite::SkipField(&input, tag)) return false;
+  }
+  return true;
 }
 
 grpc::ByteBuffer serialize_chunk(const Message& head, std::span<const std::byte> data,

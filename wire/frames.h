@@ -27,6 +27,9 @@ inline constexpr std::size_t kDefaultChunkBytes = std::size_t{2} << 20;
 grpc::ByteBuffer serialize(const Message& message);
 Status parse(const grpc::ByteBuffer& frame, Message& message);
 
+/// Whether a message has over `most` fields, each repeat counted, found without parsing it.
+bool has_more_fields(const grpc::ByteBuffer& frame, std::size_t most);
+
 /// `head` followed by `data` as its data field. The bytes are borrowed until gRPC calls
 /// `release(context)`, which it does once, on any thread.
 grpc::ByteBuffer serialize_chunk(const Message& head, std::span<const std::byte> data,

@@ -46,6 +46,12 @@ Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t operands,
                " (--max-nodes), and twice that for inputs; send it in parts");
 }
 
+Status check_release_count(std::size_t ids) {
+  if (ids <= kMostReleases) return OkStatus();
+  return error(reason::kLimitExceeded, "a list may release ", kMostReleases, " ids, and this has ",
+               ids, "; send them in parts");
+}
+
 Status check_size(const Program& program, const Limits& limits) {
   std::size_t operands = 0;
   for (const Node& node : program.nodes) operands += node.operands.size();

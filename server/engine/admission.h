@@ -10,11 +10,15 @@
 
 namespace telemat {
 
+inline constexpr std::size_t kMostReleases = 65536;
+
 /// The memory that a program holds while it waits.
 std::size_t queued_size(const Program& program);
 
 Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t operands,
                     std::size_t outputs, const Limits& limits);
+
+Status check_release_count(std::size_t ids);
 
 /// Includes check_counts.
 Status check_size(const Program& program, const Limits& limits);

@@ -11,59 +11,101 @@ namespace {
 
 /// After this, a stream lets go of the lock before its next job.
 constexpr std::chrono::milliseconds kLongestFeed{1};
+constexpr std::size_t kReleasesInATurn = 1024;
+
+/// A stream with this many open jobs may fill only three quarters of the queue.
+constexpr std::size_t kManyOpenJobs = 16;
+
+/// A job that starts on an unfinished upload holds pinned memory and slows every turn, for as long
+/// as the client takes. So only a few may, and only with little that is inline.
+constexpr std::size_t kMostEarlyJobs = 32;
+constexpr std::size_t kMostEarlyJobsOfAStream = 8;
+constexpr std::size_t kMostEarlyBytes = std::size_t{256} << 10;
+
+/// Marks the plans of merged jobs that must stay on one device, which others must not share.
+constexpr std::uint64_t kOneDeviceRecipe = std::uint64_t{1} << 63;
+
+Value* first_unfinished_input(const JobRecord& job) {
+  for (const JobRequest::Input& input : job.inputs) {
+    const auto* value = std::get_if<ValueRef>(&input);
+    if (value != nullptr && !(*value)->failure().ok()) return nullptr;
+  }
+  for (const JobRequest::Input& input : job.inputs) {
+    const auto* value = std::get_if<ValueRef>(&input);
+    if (value != nullptr && !(*value)->whole()) return value->get();
+  }
+  return nullptr;
+}
 
 }  // namespace
 
 void Jobs::execute(const Sender& sender, JobOrder order) {
   const Loop::Turn turn(state_.loop);
-  take(sender, order);
+  take(sender, nullptr, order);
 }
 
-std::size_t Jobs::feed(const Sender& sender, std::span<JobOrder* const> orders,
+std::size_t Jobs::feed(const Sender& sender, const FlowRef& flow, std::span<JobOrder* const> orders,
                        std::size_t room_bytes) {
   const Loop::Turn turn(state_.loop);
+  room_made_ = true;  // It may leave some of what it was woken for.
   std::size_t taken = 0;
   for (std::size_t weight = 0; taken < orders.size() && weight < room_bytes; ++taken) {
-    if (must_wait(*orders[taken])) return taken;
+    JobOrder& order = *orders[taken];
+    if (must_wait(*flow, queued_size(order.program))) break;
     if (taken > 0 && Clock::now() > state_.loop.now() + kLongestFeed) break;
-    take(sender, *orders[taken]);
-    weight += orders[taken]->weight_bytes;
+    take(sender, flow, order);
+    weight += order.weight_bytes;
   }
-  room_made_ = true;  // It may have left some of what it was woken for.
   return taken;
 }
 
-void Jobs::await_room(std::span<JobOrder* const> orders, Completion<bool> done) {
+void Jobs::await_room(const FlowRef& flow, std::span<JobOrder* const> orders,
+                      Completion<bool> done) {
   const Loop::Turn turn(state_.loop);
-  if (!must_wait(*orders[0])) return state_.loop.complete(std::move(done), true);
-  if (feeders_.empty()) room_made_ = false;
-  feeders_.push_back({orders.size(), std::move(done)});
+  feeders_.push_back({flow, orders.size(), queued_size(orders[0]->program), std::move(done)});
+  room_made_ = true;
 }
 
 void Jobs::release(const Tenant& tenant, std::span<const LeasedId> ids) {
-  const Loop::Turn turn(state_.loop);
-  for (const LeasedId& id : ids) state_.leases.release(tenant, id, state_.loop.now()).IgnoreError();
+  for (std::size_t at = 0; at < ids.size();) {
+    const Loop::Turn turn(state_.loop);
+    for (const std::size_t end = std::min(at + kReleasesInATurn, ids.size()); at < end; ++at) {
+      state_.leases.release(tenant, ids[at], state_.loop.now()).IgnoreError();
+    }
+  }
 }
 
-bool Jobs::is_full_for(std::size_t queued_bytes) const {
-  return count_ >= state_.limits.max_queued_jobs ||
-         bytes_ + queued_bytes > state_.limits.max_queued_bytes;
+bool Jobs::must_wait(const JobFlow& flow, std::size_t queued_bytes) const {
+  const Limits& limits = state_.limits;
+  // Such a job is refused, which needs no room.
+  if (!state_.accepting.ok() || queued_bytes > limits.max_queued_bytes) return false;
+  const auto share = [&](std::size_t all) { return flow.open < kManyOpenJobs ? all : all / 4 * 3; };
+  return count_ >= share(limits.max_queued_jobs) ||
+         bytes_ + queued_bytes > share(limits.max_queued_bytes);
 }
 
-/// One that will be refused anyway need not.
-bool Jobs::must_wait(const JobOrder& order) const {
-  const std::size_t size = queued_size(order.program);
-  return is_full_for(size) && order.refusal.ok() && state_.accepting.ok() &&
-         size <= state_.limits.max_queued_bytes;
+/// In order, and only as many as can put something in.
+void Jobs::wake_feeders() {
+  std::size_t expected = count_;
+  for (auto next = feeders_.begin(); next != feeders_.end();) {
+    if (expected > count_ && expected >= state_.limits.max_queued_jobs) return;
+    if (must_wait(*next->flow, next->first_bytes)) {
+      ++next;
+      continue;
+    }
+    expected += next->jobs;
+    state_.loop.complete(std::move(next->done), true);
+    next = feeders_.erase(next);
+  }
 }
 
-void Jobs::take(const Sender& sender, JobOrder& order) {
+void Jobs::take(const Sender& sender, const FlowRef& flow, JobOrder& order) {
   const Time now = state_.loop.now();
   for (const LeasedId& id : order.release) {
     state_.leases.release(sender.tenant, id, now).IgnoreError();
   }
   const auto job = std::make_shared<JobRecord>(
-      JobRecord{sender, std::move(order.program), std::exchange(order.done, nullptr), now});
+      JobRecord{sender, std::move(order.program), std::exchange(order.done, nullptr), now, flow});
   job->queued_bytes = queued_size(job->program);
   if (const Status status = order.refusal.ok() ? accept(*job) : order.refusal; !status.ok()) {
     if (!job->program.explain) fail_outputs(state_, sender.tenant, job->program.outputs, status);
@@ -72,6 +114,7 @@ void Jobs::take(const Sender& sender, JobOrder& order) {
   order.weight_bytes =
       job->queued_bytes + (job->program.explain ? kMaxReplyBytes : *job->recipe->reply_bytes);
   ++count_;
+  if (flow != nullptr) ++flow->open;
   bytes_ += job->queued_bytes;
   resume(job);
 }
@@ -80,7 +123,8 @@ Status Jobs::accept(JobRecord& job) {
   RETURN_IF_ERROR(state_.accepting);
   RETURN_IF_ERROR(check_size(job.program, state_.limits));
   RETURN_IF_ERROR(state_.scheduler->check_device(job.program.device));
-  if (is_full_for(job.queued_bytes)) {
+  if (count_ >= state_.limits.max_queued_jobs ||
+      bytes_ + job.queued_bytes > state_.limits.max_queued_bytes) {
     return error(reason::kBusy, "the queue is full, with ", count_, " jobs in ",
                  format_bytes(bytes_), " (--max-queued-jobs, --max-queued-bytes); try again soon");
   }
@@ -102,10 +146,25 @@ void Jobs::resume(const RecordRef& job) {
     if (!status.ok()) return finish(*job, status);
     job->inputs[i] = content->value;
   }
+  start(job);
+}
+
+void Jobs::start(const RecordRef& job) {
+  if (Value* unfinished = job->program.explain ? nullptr : first_unfinished_input(*job)) {
+    const bool has_place = early_ < kMostEarlyJobs &&
+                           (job->flow == nullptr || job->flow->early < kMostEarlyJobsOfAStream);
+    if (!has_place || job->queued_bytes + *job->recipe->reply_bytes > kMostEarlyBytes) {
+      return unfinished->when_settled([this, job](const Status&) { ripe_.push_back(job); });
+    }
+    job->early = true;
+    ++early_;
+    if (job->flow != nullptr) ++job->flow->early;
+  }
   if (!merger_.add(job)) run_alone(job);
 }
 
 void Jobs::advance() {
+  for (const RecordRef& job : std::exchange(ripe_, {})) start(job);
   while (merger_.has_batch()) {
     Merger::Batch batch = merger_.next_batch();
     if (const RecordRef first = batch.jobs[0]; batch.jobs.size() == 1) {
@@ -114,13 +173,7 @@ void Jobs::advance() {
       run_merged(std::move(batch));
     }
   }
-  if (feeders_.empty() || !std::exchange(room_made_, false)) return;
-  // In order, and only as many as can put something in.
-  for (std::size_t expected = count_; !feeders_.empty() && expected < state_.limits.max_queued_jobs;
-       feeders_.pop_front()) {
-    expected += feeders_.front().jobs;
-    state_.loop.complete(std::move(feeders_.front().done), true);
-  }
+  if (std::exchange(room_made_, false)) wake_feeders();
 }
 
 JobRequest Jobs::request_for(const JobRecord& job, const RecipeRef& recipe) const {
@@ -176,6 +229,7 @@ void Jobs::run_merged(Merger::Batch batch) {
 
   JobRequest request = request_for(first, *recipe);
   if (needs_one_device(single)) {
+    if (request.recipe != 0) request.recipe |= kOneDeviceRecipe;
     request.plan = [plan = std::move(request.plan)](const PlanSetting& setting) {
       return setting.spreads() ? error(reason::kOutOfMemory, "too large to merge") : plan(setting);
     };
@@ -215,6 +269,11 @@ void Jobs::finish(JobRecord& job, StatusOr<JobResult> result) {
 
 void Jobs::leave_queue(const JobRecord& job) {
   --count_;
+  early_ -= job.early ? 1 : 0;
+  if (job.flow != nullptr) {
+    --job.flow->open;
+    job.flow->early -= job.early ? 1 : 0;
+  }
   bytes_ -= job.queued_bytes;
   room_made_ = true;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory>
 #include <span>
 
@@ -35,11 +35,13 @@ class Jobs {
   void execute(const Sender& sender, JobOrder order);
 
   /// Takes orders from the front, and says how many. It stops once they weigh `room_bytes` or have
-  /// had their share of the lock, and before one that the queue has no room for.
-  std::size_t feed(const Sender& sender, std::span<JobOrder* const> orders, std::size_t room_bytes);
+  /// had their share of the lock, and before one that the queue has no room for. A stream with
+  /// many jobs leaves part of the queue to others.
+  std::size_t feed(const Sender& sender, const FlowRef& flow, std::span<JobOrder* const> orders,
+                   std::size_t room_bytes);
   /// For orders of which `feed` took none: completes when it is worth calling again, which the
   /// caller must then do, if only with no orders.
-  void await_room(std::span<JobOrder* const> orders, Completion<bool> done);
+  void await_room(const FlowRef& flow, std::span<JobOrder* const> orders, Completion<bool> done);
 
   void release(const Tenant& tenant, std::span<const LeasedId> ids);
 
@@ -48,19 +50,24 @@ class Jobs {
   std::size_t size() const { return count_; }
   /// Does what could not be done inside the scheduler's completions.
   void advance();
-  bool can_advance() const { return merger_.has_batch() || (room_made_ && !feeders_.empty()); }
+  bool can_advance() const {
+    return merger_.has_batch() || !ripe_.empty() || (room_made_ && !feeders_.empty());
+  }
 
  private:
   struct Feeder {
+    FlowRef flow;
     std::size_t jobs;
+    std::size_t first_bytes;
     Completion<bool> done;
   };
 
-  bool must_wait(const JobOrder& order) const;
-  bool is_full_for(std::size_t queued_bytes) const;
-  void take(const Sender& sender, JobOrder& order);
+  bool must_wait(const JobFlow& flow, std::size_t queued_bytes) const;
+  void wake_feeders();
+  void take(const Sender& sender, const FlowRef& flow, JobOrder& order);
   Status accept(JobRecord& job);
   void resume(const RecordRef& job);
+  void start(const RecordRef& job);
   JobRequest request_for(const JobRecord& job, const RecipeRef& recipe) const;
   void run_alone(const RecordRef& job, Merger::Batch batch = {});
   void run_merged(Merger::Batch batch);
@@ -72,7 +79,9 @@ class Jobs {
   Merger merger_;
   std::size_t count_ = 0;
   std::size_t bytes_ = 0;
-  std::deque<Feeder> feeders_;
+  std::size_t early_ = 0;
+  std::vector<RecordRef> ripe_;  ///< An input that they waited for is now whole, or has failed.
+  std::list<Feeder> feeders_;
   bool room_made_ = false;
 };
 

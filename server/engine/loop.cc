@@ -19,6 +19,8 @@ constexpr Duration kCopyNap = 40us;
 constexpr Duration kTimerNap = 50ms;
 constexpr int kNapShare = 1000;  ///< Polling delays a job by about one part in this many.
 
+constexpr int kMostSkippedAdvances = 8;
+
 bool has_spare_cores() {
   static const bool spare = std::thread::hardware_concurrency() >= 4;
   return spare;
@@ -88,11 +90,15 @@ Loop::Turn::Turn(Loop& loop, bool polling) : loop_(loop), polling_(polling), loc
 }
 
 Loop::Turn::~Turn() {
-  const Outlook outlook = loop_.advance_();
-  if (polling_) loop_.polled_ = outlook;
-  const bool wake =
-      !polling_ && (outlook.pace == Pace::kWorking || outlook.pace > loop_.polled_.pace ||
-                    (outlook.timers && !loop_.polled_.timers));
+  bool wake = false;
+  // A thread that waits for the lock will advance for this one too, and start larger batches.
+  if (polling_ || loop_.contenders_ == 0 || ++loop_.skipped_ > kMostSkippedAdvances) {
+    loop_.skipped_ = 0;
+    const Outlook outlook = loop_.advance_();
+    if (polling_) loop_.polled_ = outlook;
+    wake = !polling_ && (outlook.pace == Pace::kWorking || outlook.pace > loop_.polled_.pace ||
+                         (outlook.timers && !loop_.polled_.timers));
+  }
   std::vector<std::function<void()>> due = std::exchange(loop_.due_, {});
   lock_.unlock();
   if (wake) loop_.mailbox_.wake();

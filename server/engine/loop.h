@@ -86,7 +86,7 @@ class Loop {
     std::unique_lock<std::mutex> lock_;
   };
 
-  /// `advance` is called under the lock at the end of every turn.
+  /// `advance` is called under the lock at the end of every turn, or of one that follows at once.
   void start(std::function<Outlook()> advance);
   void stop();
 
@@ -116,6 +116,7 @@ class Loop {
   std::atomic<int> contenders_ = 0;  ///< Threads that are waiting for the lock.
   Mailbox mailbox_;
   std::function<Outlook()> advance_;
+  int skipped_ = 0;  ///< Turns since the last that advanced.
   Time now_;
   std::vector<std::function<void()>> due_;
   Outlook polled_;  ///< What the polling thread last saw. Only it writes this.

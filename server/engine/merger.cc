@@ -36,9 +36,9 @@ void Merger::review(Line& line) {
 }
 
 Merger::Batch Merger::next_batch() {
-  if (!alone_.empty()) {
-    Batch batch{{std::move(alone_.front())}};
-    alone_.pop_front();
+  if (!retries_.empty()) {
+    Batch batch = std::move(retries_.front());
+    retries_.pop_front();
     return batch;
   }
   Line& line = *open_.front();
@@ -60,7 +60,9 @@ void Merger::ended(const Batch& batch) {
 }
 
 void Merger::split(const Batch& batch) {
-  alone_.insert(alone_.end(), batch.jobs.begin(), batch.jobs.end());
+  const auto middle = batch.jobs.begin() + std::ssize(batch.jobs) / 2;
+  retries_.push_back({std::vector(batch.jobs.begin(), middle)});
+  retries_.push_back({std::vector(middle, batch.jobs.end())});
 }
 
 bool needs_one_device(const Recipe& recipe) {

@@ -15,7 +15,7 @@ class Merger {
  public:
   struct Batch {
     std::vector<RecordRef> jobs;
-    Line* line = nullptr;  ///< Null for a job that is trying again alone.
+    Line* line = nullptr;  ///< Null for jobs that are trying again.
   };
 
   explicit Merger(std::size_t devices) : devices_(devices) {}
@@ -23,11 +23,11 @@ class Merger {
   /// Takes a job whose inputs are known, if it is one that may be merged.
   bool add(const RecordRef& job);
 
-  bool has_batch() const { return !open_.empty() || !alone_.empty(); }
+  bool has_batch() const { return !open_.empty() || !retries_.empty(); }
   /// There must be one. Call `ended` once it has, well or badly.
   Batch next_batch();
   void ended(const Batch& batch);
-  /// Its jobs come again as batches of one, so that no job fails for another's fault.
+  /// Its jobs come again in two batches, so that no job fails for another's fault.
   void split(const Batch& batch);
 
  private:
@@ -46,7 +46,7 @@ class Merger {
   std::size_t devices_;
   std::map<Kind, Line> lines_;
   std::deque<Line*> open_;  ///< Those that have a batch to start.
-  std::deque<RecordRef> alone_;
+  std::deque<Batch> retries_;
 };
 
 /// Whether its merged jobs keep their bits only if the work is not dealt to several devices.

@@ -44,6 +44,21 @@ void Call::drain() {
   if (!std::exchange(draining_, true) && on_drain_) on_drain_();
 }
 
+bool Call::draining() {
+  const std::scoped_lock lock(drain_mutex_);
+  return draining_;
+}
+
+Pending<bool> Call::notice_end() {
+  Pending<bool> end = pending<bool>();
+  ended_.instead = [this, done = end.completion()] {
+    drain();
+    done(true);
+  };
+  context_.AsyncNotifyWhenDone(&ended_);
+  return end;
+}
+
 void Call::cancel_if_stalled(Time now) {
   if (now >= stall_time_.load()) context_.TryCancel();
 }

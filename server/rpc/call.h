@@ -18,18 +18,25 @@
 
 namespace telemat::rpc {
 
+/// What all the Pipelines together hold in unanswered jobs and unsent replies.
+struct Windows {
+  const std::int64_t limit_bytes;
+  std::atomic<std::int64_t> used_bytes = 0;
+};
+
 /// One RPC of any kind, as a two-way stream of raw messages. One coroutine drives it, or one
 /// for each direction.
 class Call {
  public:
   using ByteStream = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-  Call(Engine& engine, grpc::ServerCompletionQueue& queue, Crew& crew)
-      : engine_(engine), queue_(queue), crew_(crew) {}
+  Call(Engine& engine, grpc::ServerCompletionQueue& queue, Crew& crew, Windows& windows)
+      : engine_(engine), queue_(queue), crew_(crew), windows_(windows) {}
 
   Engine& engine() const { return engine_; }
   grpc::ServerCompletionQueue& queue() const { return queue_; }
   Crew& crew() const { return crew_; }
+  Windows& windows() const { return windows_; }
   const Tenant& tenant() const { return tenant_; }
   grpc::ServerContext& context() { return context_; }
   ByteStream& stream() { return stream_; }
@@ -80,6 +87,11 @@ class Call {
   void on_drain(std::function<void()> end);
   /// Any thread may call it.
   void drain();
+  bool draining();
+
+  /// Before the call is requested: makes its end, also by a cancel, count as `drain`. If the call
+  /// comes, the result must be awaited before this goes.
+  Pending<bool> notice_end();
 
   /// The call is about to wait for the engine, which has its own time limits.
   void await_engine() { stall_time_ = Time::max(); }
@@ -98,6 +110,7 @@ class Call {
   Engine& engine_;
   grpc::ServerCompletionQueue& queue_;
   Crew& crew_;
+  Windows& windows_;
   Tenant tenant_ = "default";
   grpc::ServerContext context_;
   ByteStream stream_{&context_};
@@ -107,6 +120,7 @@ class Call {
   std::mutex drain_mutex_;
   bool draining_ = false;
   std::function<void()> on_drain_;
+  Wakeup ended_;
 };
 
 /// Serves a call that the engine answers without waiting.
@@ -125,6 +139,12 @@ struct Method {
   Task (*handler)(Call&);
   bool is_stream = false;    ///< Counts towards --max-streams.
   bool is_pipeline = false;  ///< Counts towards --max-pipelines.
+  bool notices_end = false;  ///< See Call::notice_end.
+
+  std::string_view service() const {
+    const std::string_view all = path;
+    return all.substr(1, all.rfind('/') - 1);
+  }
 };
 
 Task pipeline(Call& call);
@@ -133,5 +153,7 @@ std::span<const Method> compute_methods();
 std::span<const Method> tensor_methods();
 std::span<const Method> transfer_methods();
 std::span<const Method> status_methods();
+std::span<const Method> health_methods();
+std::span<const Method> all_methods();
 
 }  // namespace telemat::rpc

@@ -76,9 +76,7 @@ void Crew::work() {
     const bool alone = ++awake_ == 1 && wanted() == 1;
     lock.unlock();
     if (!next_event(tag, ok, alone)) return;
-    auto* wakeup = static_cast<Wakeup*>(tag);
-    wakeup->ok = ok;
-    wakeup->coroutine.resume();
+    static_cast<Wakeup*>(tag)->fire(ok);
     lock.lock();
     --awake_;
   }

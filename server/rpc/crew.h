@@ -25,13 +25,9 @@ class Crew {
     std::size_t threads = 0;
   };
 
-  Crew() = default;
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  /// Waits for the threads, which end once the queue has been shut down.
-  ~Crew() = default;
-
   void start(grpc::CompletionQueue& queue, unsigned threads);
+  /// Waits for the threads, which end once the queue has been shut down.
+  void join() { threads_.clear(); }
 
   /// For as long as a call lasts.
   void enter(Need need);

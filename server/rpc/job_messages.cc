@@ -8,7 +8,11 @@ namespace telemat::rpc {
 
 void decode_job(const std::shared_ptr<const v1::ExecuteRequest>& request, Status status,
                 const Limits& limits, JobOrder& order) {
-  for (const v1::LeasedId& id : request->release()) order.release.push_back(wire::decode(id));
+  const Status releases = check_release_count(request->release_size());
+  if (releases.ok()) {
+    for (const v1::LeasedId& id : request->release()) order.release.push_back(wire::decode(id));
+  }
+  status.Update(releases);
   const v1::Program& message = request->program();
   std::size_t operands = 0;
   for (const v1::Node& node : message.nodes()) operands += node.operands_size();

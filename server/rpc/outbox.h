@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "server/engine/jobs.h"
-#include "server/rpc/pending.h"
+#include "server/rpc/call.h"
 
 namespace telemat::rpc {
 
@@ -26,7 +26,8 @@ using ParcelRef = std::shared_ptr<Parcel>;
 /// that are still to be written, and the window that bounds them. Thread-safe.
 class Outbox {
  public:
-  explicit Outbox(grpc::CompletionQueue& queue) : queue_(queue) {}
+  /// `all` must outlive its parcels.
+  Outbox(grpc::CompletionQueue& queue, Windows& all) : queue_(queue), all_(all) {}
 
   struct Room {
     std::size_t jobs = 0;
@@ -61,6 +62,7 @@ class Outbox {
   void notify(std::unique_lock<std::mutex>& lock);
 
   grpc::CompletionQueue& queue_;
+  Windows& all_;
   std::mutex mutex_;
   std::deque<ParcelRef> answered_;
   /// Taken and not yet written. A reply that overtakes `taken` makes them negative for a moment.

@@ -1,6 +1,7 @@
 // Pipeline: one coroutine reads jobs and feeds them to the engine, and another writes the answers.
 #include <google/protobuf/arena.h>
 
+#include "server/engine/admission.h"
 #include "server/rpc/call.h"
 #include "server/rpc/job_messages.h"
 #include "server/rpc/outbox.h"
@@ -11,6 +12,27 @@ namespace telemat::rpc {
 namespace {
 
 using OutboxRef = std::shared_ptr<Outbox>;
+
+constexpr std::size_t kMostJobsInAMessage = 16384;
+/// A larger message is worth a second thread, for the writer and for other calls.
+constexpr std::size_t kSmallMessageBytes = std::size_t{16} << 10;
+
+Status too_many_jobs() {
+  return error(reason::kLimitExceeded, "a message may have ", kMostJobsInAMessage, " jobs and ",
+               kMostReleases, " releases; send them in parts");
+}
+
+/// Moves the jobs to `jobs`, since what a job does not know fails only that job.
+Status parse_message(const grpc::ByteBuffer& frame, v1::PipelineRequest& request,
+                     google::protobuf::RepeatedPtrField<v1::PipelineJob>& jobs) {
+  // An empty job is two bytes here, and dozens once it is parsed.
+  if (wire::has_more_fields(frame, kMostJobsInAMessage + kMostReleases)) return too_many_jobs();
+  RETURN_IF_ERROR(wire::parse(frame, request));
+  if (std::cmp_greater(request.jobs_size(), kMostJobsInAMessage)) return too_many_jobs();
+  RETURN_IF_ERROR(check_release_count(request.release_size()));
+  jobs.Swap(request.mutable_jobs());
+  return wire::check_known(request);
+}
 
 ParcelRef make_parcel(v1::PipelineJob& job, const Limits& limits, const OutboxRef& outbox) {
   auto parcel = std::make_shared<Parcel>();
@@ -33,7 +55,7 @@ void abandon(std::span<const ParcelRef> parcels) {
 }
 
 /// Hands the jobs to the engine as the window and the queue allow.
-Task feed_jobs(Call& call, const Sender& sender, const OutboxRef& outbox,
+Task feed_jobs(Call& call, const Sender& sender, const FlowRef& flow, const OutboxRef& outbox,
                google::protobuf::RepeatedPtrField<v1::PipelineJob>& jobs) {
   Jobs& engine = call.engine().jobs();
   std::vector<ParcelRef> parcels;
@@ -43,7 +65,7 @@ Task feed_jobs(Call& call, const Sender& sender, const OutboxRef& outbox,
     CO_ASSIGN_OR_RETURN(const Outbox::Room room, co_await window);
     if (room.jobs == 0) {
       abandon(parcels);
-      engine.feed(sender, {}, 0);
+      engine.feed(sender, flow, {}, 0);
       co_return error(reason::kCallCancelled, "the call is ending");
     }
     while (next != jobs.end() && parcels.size() < room.jobs) {
@@ -51,13 +73,13 @@ Task feed_jobs(Call& call, const Sender& sender, const OutboxRef& outbox,
           &parcels.emplace_back(make_parcel(*next++, call.engine().limits(), outbox))->order);
     }
     const auto taken = static_cast<std::ptrdiff_t>(engine.feed(
-        sender, std::span{orders}.first(std::min(orders.size(), room.jobs)), room.bytes));
+        sender, flow, std::span{orders}.first(std::min(orders.size(), room.jobs)), room.bytes));
     outbox->taken(std::span{parcels}.first(taken));
     parcels.erase(parcels.begin(), parcels.begin() + taken);
     orders.erase(orders.begin(), orders.begin() + taken);
     if (taken > 0) continue;
     Pending<bool> queue = call.pending<bool>();
-    engine.await_room(orders, queue.completion());
+    engine.await_room(flow, orders, queue.completion());
     const StatusOr<bool> woken = co_await queue;
     CO_RETURN_IF_ERROR(woken.status());
   }
@@ -66,21 +88,19 @@ Task feed_jobs(Call& call, const Sender& sender, const OutboxRef& outbox,
 
 Task read_jobs(Call& call, const OutboxRef& outbox) {
   const Sender sender{call.tenant(), call.context().peer()};
+  const auto flow = std::make_shared<JobFlow>();
   Crew::Claim claim;
   while (true) {
     grpc::ByteBuffer frame;
     const bool arrived = co_await call.read_whenever(frame);
     if (!arrived) co_return OkStatus();
-    v1::PipelineRequest request;
-    CO_RETURN_IF_ERROR(wire::parse(frame, request));
-    frame.Clear();
-    // What a job does not know fails only that job.
-    google::protobuf::RepeatedPtrField<v1::PipelineJob> jobs;
-    jobs.Swap(request.mutable_jobs());
-    CO_RETURN_IF_ERROR(wire::check_known(request));
     call.crew().expect_jobs();
-    call.crew().claim(claim, jobs.size() > 1 ? 2 : 1);
-    const Status fed = co_await feed_jobs(call, sender, outbox, jobs);
+    call.crew().claim(claim, frame.Length() > kSmallMessageBytes ? 2 : 1);
+    v1::PipelineRequest request;
+    google::protobuf::RepeatedPtrField<v1::PipelineJob> jobs;
+    CO_RETURN_IF_ERROR(parse_message(frame, request, jobs));
+    frame.Clear();
+    const Status fed = co_await feed_jobs(call, sender, flow, outbox, jobs);
     CO_RETURN_IF_ERROR(fed);
     if (request.release().empty()) continue;
     std::vector<LeasedId> ids;
@@ -113,7 +133,7 @@ grpc::ByteBuffer frame_of(std::span<const ParcelRef> parcels, const std::string&
 }  // namespace
 
 Task pipeline(Call& call) {
-  const auto outbox = std::make_shared<Outbox>(call.queue());
+  const auto outbox = std::make_shared<Outbox>(call.queue(), call.windows());
   call.on_drain([outbox] { outbox->close(error(reason::kStopping, "the server is stopping")); });
   run_reader(call, outbox);
   for (bool open = true;;) {

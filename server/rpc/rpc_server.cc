@@ -2,7 +2,6 @@
 
 #include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -69,13 +68,13 @@ class Server final : public RpcServer {
       changed_.wait(lock, [&] { return coroutines_ == 0; });
     }
     queue_->Shutdown();
+    crew_.join();
   }
 
   Status start(const std::vector<std::string>& addresses, unsigned threads) {
     // Never undone: gRPC would otherwise shut itself down with its last object, while its own
     // threads may still be closing connections.
     grpc_init();
-    grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     for (const auto& [name, value] : wire::channel_settings()) {
@@ -91,22 +90,15 @@ class Server final : public RpcServer {
     for (std::size_t i = 0; i < addresses.size(); ++i) {
       builder.AddListeningPort(addresses[i], grpc::InsecureServerCredentials(), &ports_[i]);
     }
-    for (const auto methods :
-         {compute_methods(), tensor_methods(), transfer_methods(), status_methods()}) {
-      for (const Method& method : methods) {
-        const std::string_view path = method.path;
-        RawService& service = services_[std::string(path.substr(1, path.rfind('/') - 1))];
-        routes_.push_back({method, service, service.add(method)});
-      }
+    for (const Method& method : all_methods()) {
+      RawService& service = services_[std::string(method.service())];
+      routes_.push_back({method, service, service.add(method)});
     }
     for (auto& [name, service] : services_) builder.RegisterService(&service);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
       return absl::UnavailableError("cannot listen on " + absl::StrJoin(addresses, ", "));
-    }
-    for (const auto& [name, service] : services_) {
-      server_->GetHealthCheckService()->SetServingStatus(name, true);
     }
     for (const Route& route : routes_) {
       for (int i = 0; i < kAcceptorsPerMethod; ++i) serve(route);
@@ -119,7 +111,6 @@ class Server final : public RpcServer {
   const std::vector<int>& ports() const override { return ports_; }
 
   void drain(Time deadline) override {
-    server_->GetHealthCheckService()->Shutdown();
     std::unique_lock lock(mutex_);
     draining_ = true;
     for (Call* call : calls_) call->drain();
@@ -129,7 +120,9 @@ class Server final : public RpcServer {
  private:
   /// Waits for one call, starts its own successor, and serves the call.
   Detached serve(const Route& route) {
-    std::optional<Call> call(std::in_place, engine_, *queue_, crew_);
+    std::optional<Call> call(std::in_place, engine_, *queue_, crew_, windows_);
+    std::optional<Pending<bool>> end;
+    if (route.method.notices_end) end = call->notice_end();
     Queued accepted([&](void* tag) {
       // The lock keeps a request from being posted after the shutdown has begun.
       std::unique_lock lock(mutex_);
@@ -145,6 +138,7 @@ class Server final : public RpcServer {
       if (status.ok()) status = co_await route.method.handler(*call);
       log(route.method, status);
       status = co_await call->finish(status);
+      if (end) (co_await *end).IgnoreError();
       leave(*call, route.method);
     }
     call.reset();
@@ -202,6 +196,7 @@ class Server final : public RpcServer {
   }
 
   Engine& engine_;
+  Windows windows_{static_cast<std::int64_t>(engine_.limits().max_queued_bytes)};
   std::vector<int> ports_;
   std::map<std::string, RawService> services_;
   std::vector<Route> routes_;
@@ -222,6 +217,18 @@ class Server final : public RpcServer {
 };
 
 }  // namespace
+
+std::span<const Method> all_methods() {
+  static const std::vector<Method> all = [] {
+    std::vector<Method> methods;
+    for (const auto some : {compute_methods(), tensor_methods(), transfer_methods(),
+                            status_methods(), health_methods()}) {
+      methods.insert(methods.end(), some.begin(), some.end());
+    }
+    return methods;
+  }();
+  return all;
+}
 
 StatusOr<std::unique_ptr<RpcServer>> RpcServer::start(Engine& engine,
                                                       const std::vector<std::string>& addresses,

@@ -3,6 +3,7 @@
 
 #include <coroutine>
 #include <exception>
+#include <functional>
 #include <utility>
 
 #include "core/error.h"
@@ -68,6 +69,12 @@ class [[nodiscard]] Task {
 struct Wakeup {
   std::coroutine_handle<> coroutine;
   bool ok = false;
+  std::function<void()> instead{};  ///< If set, it is called, and no coroutine is resumed.
+
+  void fire(bool succeeded) {
+    ok = succeeded;
+    instead ? std::exchange(instead, nullptr)() : coroutine.resume();
+  }
 };
 
 /// Awaits one gRPC operation, which `start(tag)` begins, and gives whether it succeeded.

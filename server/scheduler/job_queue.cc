@@ -50,7 +50,7 @@ StatusOr<Pace> JobQueue::advance(Time now) {
 
 JobQueue::Jobs::iterator JobQueue::end(Jobs& jobs, Jobs::iterator job, Time now) {
   job->answer(now);
-  // The jobs of a merged one that fails will each run alone.
+  // The jobs of a merged one that fails will run again.
   const bool counts =
       !job->ticket().replica && !job->explains() && !(job->failed() && job->merged_jobs() > 1);
   for (const Lane& lane : job->lanes()) lane.state.finished_jobs += counts ? job->merged_jobs() : 0;
