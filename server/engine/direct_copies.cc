@@ -39,13 +39,14 @@ void DirectCopies::download(CopyId id, const Tenant& tenant, const TensorRef& re
   const auto download = std::make_shared<Download>(
       Download{tenant, ref, offset, std::move(target), provisional, std::move(done)});
   download->entry = downloads_.emplace(id, download);
-  when_found(state_, tenant, ref, [this, weak = std::weak_ptr(download)](StatusOr<Pin> found) {
+  const auto resume = [this, weak = std::weak_ptr(download)](StatusOr<Pin> found) {
     const auto waiting = weak.lock();
     if (waiting == nullptr) return;
     if (!found.ok()) return finish(*waiting, found.status());
     waiting->tensor = *std::move(found);
     start(*waiting);
-  });
+  };
+  when_found(state_, tenant, ref, resume, download);
 }
 
 void DirectCopies::start(Download& download) {
@@ -67,9 +68,10 @@ void DirectCopies::copied(Download& download, const Status& status) {
   download.copying = false;
   if (!status.ok() || download.provisional) return finish(download, status);
   const std::shared_ptr<Download> held = download.entry->second;
-  when_written(download.tensor, [this, weak = std::weak_ptr(held)](const Status& written) {
+  const auto resume = [this, weak = std::weak_ptr(held)](const Status& written) {
     if (const auto waiting = weak.lock()) finish(*waiting, written);
-  });
+  };
+  when_written(download.tensor, resume, held);
 }
 
 void DirectCopies::finish(Download& download, const Status& status) {

@@ -9,10 +9,11 @@ StatusOr<Pin> pin_of(const StatusOr<Resident>& found, const TensorRef& ref, cons
   return Pin{*found, slot, slot != nullptr && !slot->content};
 }
 
-void when_shown(const SlotRef& slot, const TensorRef& ref, const Completion<Pin>& done) {
+void when_shown(const SlotRef& slot, const TensorRef& ref, const Completion<Pin>& done,
+                const Interest& interest) {
   if (slot->content) return done(pin_of(*slot->content, ref, slot));
   if (slot->preview) return done(pin_of(*slot->preview, ref, slot));
-  slot->waiters.emplace_back([slot, ref, done] { when_shown(slot, ref, done); });
+  slot->waiters.push_back([=] { when_shown(slot, ref, done, interest); }, interest);
 }
 
 }  // namespace
@@ -25,20 +26,23 @@ Status check_range(const char* what, ByteRange range, const TensorType& type) {
 }
 
 void when_found(EngineState& state, const Tenant& tenant, const TensorRef& ref,
-                const Completion<Pin>& done) {
+                const Completion<Pin>& done, const Interest& interest) {
   if (const auto* name = std::get_if<NamedId>(&ref.id)) {
     return done(pin_of(state.names.find(tenant, *name), ref, nullptr));
   }
   const StatusOr<SlotRef> slot =
       state.leases.find_or_await(tenant, std::get<LeasedId>(ref.id), state.loop.now());
   if (!slot.ok()) return done(slot.status());
-  when_shown(*slot, ref, done);
+  when_shown(*slot, ref, done, interest);
 }
 
-void when_written(const Pin& tensor, const std::function<void(const Status&)>& done) {
-  if (!tensor.preview) return tensor.value->when_settled(done);
+void when_written(const Pin& tensor, const std::function<void(const Status&)>& done,
+                  const Interest& interest) {
+  if (!tensor.preview) return tensor.value->when_settled(done, interest);
   Slot& slot = *tensor.slot;
-  if (!slot.content) return slot.waiters.push_back([tensor, done] { when_written(tensor, done); });
+  if (!slot.content) {
+    return slot.waiters.push_back([=] { when_written(tensor, done, interest); }, interest);
+  }
   if (slot.failed() || (*slot.content)->value == tensor.value) return done(slot.content->status());
   done(error(reason::kInternalError, "the job's result is not the one whose first rows were read"));
 }

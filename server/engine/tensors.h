@@ -7,6 +7,7 @@
 
 #include "core/program.h"
 #include "server/engine/chunk.h"
+#include "server/engine/loans.h"
 #include "server/engine/state.h"
 
 namespace telemat {
@@ -27,17 +28,19 @@ Status check_range(const char* what, ByteRange range, const TensorType& type);
 
 /// Waits until `ref` has a value, which may be pending. It never calls back inside the scheduler.
 void when_found(EngineState& state, const Tenant& tenant, const TensorRef& ref,
-                const Completion<Pin>& done);
+                const Completion<Pin>& done, const Interest& interest = {});
 /// Waits until the upload or the job that writes `tensor` has ended. It may call back inside the
 /// scheduler.
-void when_written(const Pin& tensor, const std::function<void(const Status&)>& done);
+void when_written(const Pin& tensor, const std::function<void(const Status&)>& done,
+                  const Interest& interest = {});
 /// Does nothing for a name, or if the lease is gone.
 void renew_lease_of(EngineState& state, const Tenant& tenant, const TensorRef& ref);
 
 /// Leases, names and downloads. Thread-safe; completions run outside the engine's lock.
 class Tensors {
  public:
-  explicit Tensors(EngineState& state) : state_(state) {}
+  explicit Tensors(EngineState& state)
+      : state_(state), loans_(state.devices.size(), state.limits.pinned_memory) {}
 
   StatusOr<std::string> open_lease(const Tenant& tenant, Duration ttl);
   Status renew_lease(const Tenant& tenant, const std::string& lease,
@@ -59,6 +62,11 @@ class Tensors {
   void read(const Tenant& tenant, const TensorRef& ref, const PinnedTensor& tensor, ByteRange range,
             Completion<Chunk> done);
 
+  /// Permission to keep the chunk of `range` while a peer is waited for; or null.
+  Loans::Loan borrow(const PinnedTensor& tensor, ByteRange range) {
+    return loans_.take(tensor->value->extent_at(range.offset).device, range.size_bytes);
+  }
+
   std::vector<TensorInfo> list(const Tenant& tenant, const std::string& prefix,
                                const std::string& after, std::size_t most);
   Status erase(const Tenant& tenant, const TensorRef& ref);
@@ -67,6 +75,7 @@ class Tensors {
   void pin(const Tenant& tenant, const TensorRef& ref, bool early, Completion<PinnedTensor> done);
 
   EngineState& state_;
+  Loans loans_;
 };
 
 }  // namespace telemat

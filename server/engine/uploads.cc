@@ -1,5 +1,8 @@
 #include "server/engine/uploads.h"
 
+#include <set>
+#include <string_view>
+
 #include "server/plan/tiler.h"
 
 namespace telemat {
@@ -71,7 +74,7 @@ StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const T
     if (value.ok()) {
       const TensorInfo info{.type = type, .shards = shards_of(type, (*value)->extents())};
       state_.leases.settle(*slot, Resident{info, *std::move(value)});
-      open_.push_back(slot);
+      open_.push_back({id.lease, slot});
     } else {
       state_.leases.settle(*slot, value.status());
     }
@@ -131,13 +134,17 @@ StatusOr<UploadProgress> Uploads::progress(const Tenant& tenant, const LeasedId&
 }
 
 std::size_t Uploads::size() {
-  open_.remove_if([](const auto& slot) { return filling(slot.lock()) == nullptr; });
+  open_.remove_if([](const Open& each) { return filling(each.slot.lock()) == nullptr; });
   return open_.size();
 }
 
 void Uploads::expire() {
   if (size() == 0) return;
-  for (const auto& weak : open_) {
+  std::set<std::string_view> held_up;
+  for (const auto& [lease, weak] : open_) {
+    if (!filling(weak.lock())->has_memory()) held_up.insert(lease);
+  }
+  for (const auto& [lease, weak] : open_) {
     const SlotRef slot = weak.lock();
     const ValueRef value = filling(slot);
     if (value == nullptr) continue;
@@ -145,8 +152,12 @@ void Uploads::expire() {
       fail_upload(state_, *slot, value->failure());
       continue;
     }
-    // The client cannot send while the upload waits for running jobs to give back memory.
-    if (!value->has_memory()) slot->deadline = state_.loop.now() + state_.limits.transfer_timeout;
+    // The client cannot send while the upload waits for running jobs to give back memory, nor its
+    // other uploads, which move in step. But one that such a job waits for must be able to fail.
+    if (!value->has_memory() ||
+        (held_up.contains(lease) && !state_.scheduler->may_tie_up_memory(*value))) {
+      slot->deadline = state_.loop.now() + state_.limits.transfer_timeout;
+    }
     if (slot->deadline > state_.loop.now()) continue;
     const std::uint64_t received = value->claimed().size_bytes();
     if (received == value->size_bytes() || state_.scheduler->will_write(*value)) continue;
@@ -159,7 +170,7 @@ void Uploads::expire() {
 }
 
 void Uploads::fail_all(const Status& status) {
-  for (const auto& weak : std::exchange(open_, {})) {
+  for (const auto& [lease, weak] : std::exchange(open_, {})) {
     if (const SlotRef slot = weak.lock(); filling(slot) != nullptr)
       fail_upload(state_, *slot, status);
   }

@@ -61,8 +61,13 @@ class Uploads {
   void fail_all(const Status& status);
 
  private:
+  struct Open {
+    std::string lease;
+    std::weak_ptr<Slot> slot;
+  };
+
   EngineState& state_;
-  std::list<std::weak_ptr<Slot>> open_;
+  std::list<Open> open_;
 };
 
 }  // namespace telemat

@@ -1,5 +1,5 @@
 // Upload and Download. Each byte is copied once on the host: from the socket's buffers into pinned
-// memory, or not at all from pinned memory to the socket.
+// memory, or not at all from pinned memory to the socket, unless too much is lent to slow readers.
 #include <algorithm>
 #include <array>
 
@@ -88,11 +88,21 @@ Task upload(Call& call) {
   co_return call.reply(response);
 }
 
-grpc::ByteBuffer lend(const v1::DownloadResponse& head, Chunk chunk) {
-  const std::span<const std::byte> bytes = chunk->bytes();
+template <class Owner>
+grpc::ByteBuffer frame_owning(const v1::DownloadResponse& head, std::span<const std::byte> bytes,
+                              Owner owner) {
   return wire::serialize_chunk(
-      head, bytes, [](void* lent) { delete static_cast<Chunk*>(lent); },
-      new Chunk(std::move(chunk)));
+      head, bytes, [](void* held) { delete static_cast<Owner*>(held); },
+      new Owner(std::move(owner)));
+}
+
+/// With no loan, the pinned memory goes back at once.
+grpc::ByteBuffer chunk_frame(const v1::DownloadResponse& head, Chunk chunk, Loans::Loan loan) {
+  const std::span<const std::byte> bytes = chunk->bytes();
+  if (loan) return frame_owning(head, bytes, std::pair{std::move(loan), std::move(chunk)});
+  std::vector<std::byte> copy(bytes.begin(), bytes.end());
+  const std::span<const std::byte> copied = copy;
+  return frame_owning(head, copied, std::move(copy));
 }
 
 /// The bytes that a download sends: the first `run_bytes` of every `stride_bytes` of a range.
@@ -148,14 +158,17 @@ Task download(Call& call) {
   const std::size_t largest = largest_chunk_of(request);
   wire::ChunkPace pace(largest);
   ByteRange run = runs.from(runs.range.offset);
-  const auto fetch = [&] {
+  const auto next_range = [&] {
     // A client that asks for runs has chosen their size to suit its link.
     const std::uint64_t most = request.run_bytes() != 0 ? largest : pace.size();
+    return ByteRange{run.offset, std::min(most, run.size_bytes)};
+  };
+  const auto fetch = [&] {
     Pending<Chunk> pending = call.pending<Chunk>();
-    tensors.read(call.tenant(), ref, tensor, {run.offset, std::min(most, run.size_bytes)},
-                 pending.completion(is_light_chunk));
+    tensors.read(call.tenant(), ref, tensor, next_range(), pending.completion(is_light_chunk));
     return pending;
   };
+  Loans::Loan loan;  // For the chunk that has been fetched ahead.
   std::optional<Pending<Chunk>> next;
   if (run.size_bytes > 0) next = fetch();
   Pending<std::monostate> verdict = call.pending<std::monostate>();
@@ -168,13 +181,19 @@ Task download(Call& call) {
   std::optional<grpc::ByteBuffer> last;
   if (run.size_bytes == 0) last = wire::serialize(head);
   while (run.size_bytes > 0) {
+    if (!next) next = fetch();
     Pending<Chunk>& reading = *next;
     CO_ASSIGN_OR_RETURN(Chunk chunk, co_await reading);
-    head.set_offset(run.offset);
-    run = runs.from(run.offset + chunk->bytes().size());
+    next.reset();
+    const ByteRange range{run.offset, chunk->bytes().size()};
+    Loans::Loan its_loan = std::exchange(loan, nullptr);
+    if (!its_loan) its_loan = tensors.borrow(tensor, range);
+    head.set_offset(range.offset);
+    run = runs.from(range.end());
     // The device copies the next chunk while the socket takes this one.
-    if (run.size_bytes > 0) next = fetch();
-    const grpc::ByteBuffer frame = lend(head, std::move(chunk));
+    if (run.size_bytes > 0) loan = tensors.borrow(tensor, next_range());
+    if (loan) next = fetch();
+    const grpc::ByteBuffer frame = chunk_frame(head, std::move(chunk), std::move(its_loan));
     if (run.size_bytes == 0 && verdict.await_ready()) {
       last = frame;  // It goes in one write with the status.
       break;

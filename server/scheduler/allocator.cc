@@ -104,9 +104,8 @@ Status Allocator::supply(Value& value) {
     std::optional<Reservation> reservation =
         replicas_.reserve(device, allocated_size(bytes.size_bytes));
     if (!reservation) continue;
-    ASSIGN_OR_RETURN(value.memory(i).buffer,
-                     fleet_.devices[device].device.allocate(bytes.size_bytes));
-    value.memory(i).reservation = *std::move(reservation);
+    ASSIGN_OR_RETURN(Buffer buffer, fleet_.devices[device].device.allocate(bytes.size_bytes));
+    value.supply(i, std::move(buffer), *std::move(reservation));
   }
   return OkStatus();
 }

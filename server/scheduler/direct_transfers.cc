@@ -10,22 +10,60 @@ void DirectTransfers::add_device(Device& device, std::size_t piece_bytes) {
   }
 }
 
+DirectTransfers::ValueKey DirectTransfers::key_of(const Copy& copy) {
+  return {copy.value.get(), copy.upload, copy.client, copy.number};
+}
+
+DirectTransfers::ParkedKey DirectTransfers::key_of(const Part& part) {
+  return {part.copy->value.get(), part.left.offset, part.copy->number};
+}
+
+void DirectTransfers::line_up(Part& part) {
+  part.route->lines.emplace(std::pair{part.copy->client, part.copy->number}, &part);
+}
+
 void DirectTransfers::add(DirectTransfer transfer) {
   const ByteRange range{transfer.offset, transfer.memory.bytes.size()};
-  Copy& copy = copies_.emplace_back(Copy{std::move(transfer), range.size_bytes});
-  for (const auto& [device, bytes] : copy.value->extents()) {
+  const std::pair key{transfer.client, ++arrivals_};
+  Copy& copy =
+      copies_.emplace(key, Copy{std::move(transfer), arrivals_, range.size_bytes}).first->second;
+  Value& value = *copy.value;
+  for (const auto& [device, bytes] : value.extents()) {
     const std::uint64_t start = std::max(range.offset, bytes.offset);
     const std::uint64_t end = std::min(range.end(), bytes.end());
     if (start >= end) continue;
-    Route& route = routes_[2 * device + (copy.upload ? 1 : 0)];
-    route.lines[copy.client].push_back({&copy, {start, end - start}});
+    copy.parts.push_back(
+        {&copy, &routes_[2 * device + (copy.upload ? 1 : 0)], {start, end - start}});
   }
+  for (Part& part : copy.parts) line_up(part);
+  by_value_.emplace(key_of(copy), &copy);
+  review(copy);
+  if (!value.whole()) value.watch([this, &value](ByteRange bytes) { changed(value, bytes); });
 }
 
 void DirectTransfers::cancel(std::uint64_t client, std::optional<std::uint64_t> tag,
                              const Status& status) {
-  for (Copy& copy : copies_) {
-    if (copy.client == client && tag.value_or(copy.tag) == copy.tag) copy.status.Update(status);
+  const auto end = copies_.upper_bound({client, UINT64_MAX});
+  for (auto next = copies_.lower_bound({client, 0}); next != end; ++next) {
+    Copy& copy = next->second;
+    if (tag.value_or(copy.tag) != copy.tag) continue;
+    copy.status.Update(status);
+    review(copy);
+  }
+}
+
+void DirectTransfers::changed(const Value& value, ByteRange range) {
+  if (!value.failure().ok()) {
+    for (auto next = by_value_.lower_bound({&value, false, 0, 0});
+         next != by_value_.end() && next->second->value.get() == &value; ++next) {
+      review(*next->second);
+    }
+    return;
+  }
+  const auto end = parked_.lower_bound({&value, range.end(), 0});
+  for (auto next = parked_.lower_bound({&value, range.offset, 0}); next != end;
+       next = parked_.erase(next)) {
+    line_up(*next->second);
   }
 }
 
@@ -35,7 +73,7 @@ Status DirectTransfers::retire() {
       const auto& [copy, ranges, event] = route.pieces.front();
       ASSIGN_OR_RETURN(const bool reached, event->reached());
       if (!reached) break;
-      --copy->queued_pieces;
+      if (--copy->queued_pieces == 0) review(*copy);
       if (!copy->upload) continue;
       for (const ByteRange& range : ranges) copy->value->land(range);
     }
@@ -45,44 +83,42 @@ Status DirectTransfers::retire() {
 
 Status DirectTransfers::queue() {
   for (Route& route : routes_) {
-    for (bool moved = true; moved && route.pieces.size() < kQueuedPieces;) {
-      ASSIGN_OR_RETURN(moved, take_turn(route));
+    while (!route.lines.empty() && route.pieces.size() < kQueuedPieces) {
+      RETURN_IF_ERROR(take_turn(route));
     }
   }
   return OkStatus();
 }
 
 /// The size of the part's next piece, or 0 if it must wait.
-std::uint64_t DirectTransfers::ready_bytes(const Route& route, const Part& part) {
+std::uint64_t DirectTransfers::ready_bytes(const Part& part) {
   const Value& value = *part.copy->value;
   if (!part.copy->status.ok() || !value.failure().ok()) return 0;
-  const std::uint64_t most = std::min<std::uint64_t>(part.left.size_bytes, route.piece_bytes);
+  const std::uint64_t most = std::min<std::uint64_t>(part.left.size_bytes, part.route->piece_bytes);
   if (!part.copy->upload) return value.present_bytes({part.left.offset, most});
   // The job that holds the memory may itself be waiting for a later upload of this client.
   return value.has_memory() ? most : 0;
 }
 
-/// Takes one piece from the next client that has one ready, if any has.
-StatusOr<bool> DirectTransfers::take_turn(Route& route) {
-  auto line = route.lines.upper_bound(route.last_client);
-  for (std::size_t asked = 0; asked < route.lines.size(); ++asked, ++line) {
-    if (line == route.lines.end()) line = route.lines.begin();
-    std::list<Part>& parts = line->second;
-    const auto part =
-        std::ranges::find_if(parts, [&](const Part& each) { return ready_bytes(route, each) > 0; });
-    if (part == parts.end()) continue;
-
-    Copy& copy = *part->copy;
-    const ByteRange range{part->left.offset, ready_bytes(route, *part)};
-    route.last_client = line->first;
-    part->left = {range.end(), part->left.size_bytes - range.size_bytes};
-    if (part->left.size_bytes == 0) parts.erase(part);
-    if (parts.empty()) route.lines.erase(line);
-    copy.status = copy.proceed();
-    if (copy.status.ok()) RETURN_IF_ERROR(queue_piece(route, copy, range));
-    return true;
+/// Takes a piece of the next client's first part, or parks that part if it must wait.
+Status DirectTransfers::take_turn(Route& route) {
+  auto next = route.lines.upper_bound({route.last_client, UINT64_MAX});
+  if (next == route.lines.end()) next = route.lines.begin();
+  Part& part = *next->second;
+  Copy& copy = *part.copy;
+  const ByteRange range{part.left.offset, ready_bytes(part)};
+  if (range.size_bytes == 0) {
+    route.lines.erase(next);
+    parked_.emplace(key_of(part), &part);
+    return OkStatus();
   }
-  return false;
+  route.last_client = copy.client;
+  part.left = {range.end(), part.left.size_bytes - range.size_bytes};
+  if (part.left.size_bytes == 0) route.lines.erase(next);
+  copy.status = copy.proceed();
+  if (copy.status.ok()) RETURN_IF_ERROR(queue_piece(route, copy, range));
+  if (copy.queued_pieces == 0) review(copy);
+  return OkStatus();
 }
 
 Status DirectTransfers::queue_piece(Route& route, Copy& copy, ByteRange range) {
@@ -102,39 +138,37 @@ Status DirectTransfers::queue_piece(Route& route, Copy& copy, ByteRange range) {
   return OkStatus();
 }
 
-bool DirectTransfers::is_over(std::list<Copy>::const_iterator copy) const {
-  if (copy->queued_pieces > 0) return false;
-  if (!copy->status.ok()) return true;
+bool DirectTransfers::is_over(const Copy& copy) const {
+  if (copy.queued_pieces > 0) return false;
+  if (!copy.status.ok()) return true;
+  if (copy.unqueued_bytes > 0) return false;
   // The answer to a client's last upload to a value speaks for the earlier ones, on any device.
-  const auto precedes = [&](const Copy& other) {
-    return other.upload && other.client == copy->client && other.value == copy->value;
-  };
-  return copy->unqueued_bytes == 0 &&
-         !(copy->upload && std::any_of(copies_.begin(), copy, precedes));
+  return !copy.upload ||
+         by_value_.lower_bound({copy.value.get(), true, copy.client, 0})->second == &copy;
 }
 
 bool DirectTransfers::answer() {
   const std::size_t before = copies_.size();
-  for (auto copy = copies_.begin(); copy != copies_.end();) {
-    copy->status.Update(copy->value->failure());
-    if (!is_over(copy)) {
-      ++copy;
-      continue;
-    }
-    if (copy->unqueued_bytes > 0) withdraw(*copy);
-    copy->done(copy->status);
-    copy = copies_.erase(copy);
+  while (!to_review_.empty()) {
+    Copy& copy = *to_review_.extract(to_review_.begin()).mapped();
+    copy.status.Update(copy.value->failure());
+    if (!is_over(copy)) continue;
+    copy.done(copy.status);
+    remove(copy);
   }
   return copies_.size() < before;
 }
 
-void DirectTransfers::withdraw(const Copy& copy) {
-  for (Route& route : routes_) {
-    const auto line = route.lines.find(copy.client);
-    if (line == route.lines.end()) continue;
-    line->second.remove_if([&](const Part& part) { return part.copy == &copy; });
-    if (line->second.empty()) route.lines.erase(line);
+void DirectTransfers::remove(const Copy& copy) {
+  const std::pair key{copy.client, copy.number};
+  for (const Part& part : copy.parts) {
+    if (part.left.size_bytes > 0 && part.route->lines.erase(key) == 0) parked_.erase(key_of(part));
   }
+  // The client's next upload to the value may have been waiting to be answered after this one.
+  const auto next = by_value_.erase(by_value_.find(key_of(copy)));
+  if (copy.upload && next != by_value_.end()) review(*next->second);
+  to_review_.erase(copy.number);
+  copies_.erase(key);
 }
 
 void DirectTransfers::abort(const Status& status) {
@@ -144,7 +178,10 @@ void DirectTransfers::abort(const Status& status) {
     route.pieces.clear();
     route.lines.clear();
   }
-  for (Copy& copy : std::exchange(copies_, {})) {
+  by_value_.clear();
+  parked_.clear();
+  to_review_.clear();
+  for (auto& [key, copy] : std::exchange(copies_, {})) {
     if (copy.upload) copy.value->fail(status);
     copy.status.Update(status);
     copy.done(copy.status);
@@ -152,8 +189,8 @@ void DirectTransfers::abort(const Status& status) {
 }
 
 bool DirectTransfers::will_write(const Value& value) const {
-  return std::ranges::any_of(
-      copies_, [&](const Copy& copy) { return copy.upload && copy.value.get() == &value; });
+  const auto first = by_value_.lower_bound({&value, true, 0, 0});
+  return first != by_value_.end() && first->second->value.get() == &value;
 }
 
 bool DirectTransfers::has_queued_pieces() const {

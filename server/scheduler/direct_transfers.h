@@ -1,8 +1,8 @@
 #pragma once
 
 #include <deque>
-#include <list>
 #include <map>
+#include <tuple>
 
 #include "core/program.h"
 #include "server/scheduler/value.h"
@@ -25,7 +25,8 @@ struct DirectTransfer {
 
 /// Cuts direct transfers into pieces, and keeps a few queued on each device in each direction,
 /// where clients take turns. A client's pieces keep their order there, except that those which wait
-/// for memory or for bytes let the others pass. An error means that a device is lost.
+/// for memory or for bytes let the others pass, and cost nothing until their value tells of a
+/// change. An error means that a device is lost. It must outlive any change to the values.
 class DirectTransfers {
  public:
   /// Enough to keep the bus busy between two polls, and few enough that other copies wait little.
@@ -52,15 +53,20 @@ class DirectTransfers {
   std::size_t queued_pieces(std::size_t device) const;
 
  private:
-  struct Copy : DirectTransfer {
-    std::uint64_t unqueued_bytes = 0;
-    std::size_t queued_pieces = 0;
-    Status status{};
-  };
+  struct Copy;
+  struct Route;
   /// What is still to be queued of a copy, in one extent.
   struct Part {
     Copy* copy;
+    Route* route;
     ByteRange left;
+  };
+  struct Copy : DirectTransfer {
+    std::uint64_t number = 0;  ///< In order of arrival.
+    std::uint64_t unqueued_bytes = 0;
+    std::size_t queued_pieces = 0;
+    Status status{};
+    std::vector<Part> parts{};  ///< Each that has bytes left is in its line, or else is parked.
   };
   struct Piece {
     Copy* copy;
@@ -72,18 +78,32 @@ class DirectTransfers {
     Device& device;
     Stream stream;
     std::size_t piece_bytes;
-    std::map<std::uint64_t, std::list<Part>> lines{};  ///< By client. None is empty.
+    /// By client and number.
+    std::map<std::pair<std::uint64_t, std::uint64_t>, Part*> lines{};
     std::uint64_t last_client = 0;
     std::deque<Piece> pieces{};
   };
+  /// The value, whether it is an upload, the client and the number.
+  using ValueKey = std::tuple<const Value*, bool, std::uint64_t, std::uint64_t>;
+  /// The value, the offset and the number.
+  using ParkedKey = std::tuple<const Value*, std::uint64_t, std::uint64_t>;
 
-  static std::uint64_t ready_bytes(const Route& route, const Part& part);
-  static StatusOr<bool> take_turn(Route& route);
+  static ValueKey key_of(const Copy& copy);
+  static ParkedKey key_of(const Part& part);
+  static void line_up(Part& part);
+  static std::uint64_t ready_bytes(const Part& part);
+  Status take_turn(Route& route);
   static Status queue_piece(Route& route, Copy& copy, ByteRange range);
-  bool is_over(std::list<Copy>::const_iterator copy) const;
-  void withdraw(const Copy& copy);
+  void changed(const Value& value, ByteRange range);
+  void review(Copy& copy) { to_review_.emplace(copy.number, &copy); }
+  bool is_over(const Copy& copy) const;
+  void remove(const Copy& copy);
 
-  std::list<Copy> copies_;
+  std::uint64_t arrivals_ = 0;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, Copy> copies_;  ///< By client and number.
+  std::map<ValueKey, Copy*> by_value_;
+  std::map<ParkedKey, Part*> parked_;
+  std::map<std::uint64_t, Copy*> to_review_;  ///< Those that may be over, by number.
   std::deque<Route> routes_;  ///< For each device, the downloads and then the uploads.
 };
 

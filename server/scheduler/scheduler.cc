@@ -44,10 +44,33 @@ void Scheduler::submit(JobRequest request) {
   Status refusal = closed_;
   refusal.Update(check_device(request.device));
   if (!refusal.ok()) return request.done(refusal);
-  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
-    if (Value* value = request.resident(i)) value->want();
+  std::vector<std::weak_ptr<Value>> pending;
+  for (const JobRequest::Input& input : request.inputs) {
+    const auto* value = std::get_if<ValueRef>(&input);
+    if (value == nullptr || *value == nullptr) continue;
+    (*value)->want();
+    if (!(*value)->whole()) pending.push_back(*value);
+  }
+  if (!pending.empty()) {
+    const auto entry = pending_inputs_.insert(pending_inputs_.end(), std::move(pending));
+    request.done = [this, entry, done = std::move(request.done)](StatusOr<JobOutcome> outcome) {
+      pending_inputs_.erase(entry);
+      done(std::move(outcome));
+    };
   }
   jobs_.submit(std::move(request));
+}
+
+bool Scheduler::may_tie_up_memory(const Value& value) const {
+  const auto is_it = [&](const auto& input) { return input.lock().get() == &value; };
+  // A job takes no memory until all its inputs have theirs.
+  const auto is_placed = [](const auto& input) {
+    const ValueRef held = input.lock();
+    return held == nullptr || held->has_memory();
+  };
+  return value.wanted() && std::ranges::any_of(pending_inputs_, [&](const auto& inputs) {
+           return std::ranges::any_of(inputs, is_it) && std::ranges::all_of(inputs, is_placed);
+         });
 }
 
 ValueRef Scheduler::imagine(const TensorType& type, std::optional<std::uint32_t> device) const {

@@ -67,6 +67,8 @@ class Scheduler {
   }
   /// Whether such a copy to `value` is unanswered.
   bool will_write(const Value& value) const { return direct_.will_write(value); }
+  /// Whether a job that waits for the bytes of `value` may be holding memory meanwhile.
+  bool may_tie_up_memory(const Value& value) const;
 
   Pace advance(Time now);
   /// Whether transfers have copies queued. Those last so briefly that a long nap idles the bus.
@@ -106,6 +108,8 @@ class Scheduler {
   std::vector<EarlyChunk> early_chunks_;
   std::list<EarlyChunk> early_reads_;
   DirectTransfers direct_;
+  /// For each job that came with pending inputs, those inputs.
+  std::list<std::vector<std::weak_ptr<Value>>> pending_inputs_;
   JobQueue jobs_{fleet_, replicas_, allocator_};
   Status closed_;
   Status fault_;

@@ -27,6 +27,12 @@ bool Value::has_memory() const {
   return true;
 }
 
+void Value::supply(std::size_t extent, Buffer buffer, Reservation reservation) {
+  memory_[extent].buffer = std::move(buffer);
+  memory_[extent].reservation = std::move(reservation);
+  if (watcher_ && has_memory()) watcher_({0, size_bytes()});
+}
+
 std::byte* Value::address(std::uint64_t offset) const {
   const Extent& extent = extent_at(offset);
   return memory_[&extent - extents_.data()].buffer.get() + (offset - extent.bytes.offset);
@@ -52,24 +58,26 @@ std::vector<ByteRange> Value::claim(ByteRange range) {
 void Value::land(ByteRange range) {
   if (!failure_.ok()) return;
   landed_.insert(range);
+  if (watcher_) watcher_(range);
   if (whole()) notify();
 }
 
 void Value::fail(const Status& status) {
   if (whole() || !failure_.ok()) return;
   failure_ = status;
+  if (watcher_) watcher_({0, size_bytes()});
   notify();
 }
 
-void Value::when_settled(std::function<void(const Status&)> waiter) {
+void Value::when_settled(std::function<void(const Status&)> waiter, Interest interest) {
   want();
-  waiters_.push_back(std::move(waiter));
+  waiters_.push_back(std::move(waiter), std::move(interest));
   if (whole() || !failure_.ok()) notify();
 }
 
 void Value::notify() {
   const Status status = failure_;
-  for (const auto& waiter : std::exchange(waiters_, {})) waiter(status);
+  for (const auto& waiter : waiters_.take()) waiter.call(status);
 }
 
 }  // namespace telemat

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/request.h"
+#include "core/waiters.h"
 #include "server/plan/plan.h"
 #include "server/scheduler/budget.h"
 #include "server/scheduler/range_set.h"
@@ -38,6 +39,8 @@ class Value {
   Allocation& memory(std::size_t extent) { return memory_[extent]; }
   bool has_memory(std::size_t extent) const;
   bool has_memory() const;
+  /// Gives an extent the memory that it lacked.
+  void supply(std::size_t extent, Buffer buffer, Reservation reservation);
   /// Where the byte at `offset` is. Its extent must have its memory.
   std::byte* address(std::uint64_t offset) const;
 
@@ -63,7 +66,9 @@ class Value {
   void fail(const Status& status);
 
   /// Calls `waiter` once the value is whole or has failed, which may be at once.
-  void when_settled(std::function<void(const Status&)> waiter);
+  void when_settled(std::function<void(const Status&)> waiter, Interest interest = {});
+  /// Sets the one function that is told which bytes have landed, failed or been given memory.
+  void watch(std::function<void(ByteRange)> watcher) { watcher_ = std::move(watcher); }
 
   /// Whether a job or a reader has had to wait for its bytes, so that their landing is urgent.
   bool wanted() const { return wanted_; }
@@ -79,7 +84,8 @@ class Value {
   RangeSet claimed_;
   Status failure_;
   bool wanted_ = false;
-  std::vector<std::function<void(const Status&)>> waiters_;
+  Waiters<const Status&> waiters_;
+  std::function<void(ByteRange)> watcher_;
 };
 
 }  // namespace telemat

@@ -108,12 +108,12 @@ void Leases::settle(Slot& slot, StatusOr<Resident> content) {
   slot.content = std::move(content);
   slot.needs.clear();
   slot.preview.reset();
-  for (auto& waiter : std::exchange(slot.waiters, {})) runnable_.push_back(std::move(waiter));
+  for (auto& waiter : slot.waiters.take()) runnable_.push_back(std::move(waiter.call));
 }
 
 void Leases::show(Slot& slot, Resident preview) {
   slot.preview = std::move(preview);
-  for (auto& waiter : std::exchange(slot.waiters, {})) runnable_.push_back(std::move(waiter));
+  for (auto& waiter : slot.waiters.take()) runnable_.push_back(std::move(waiter.call));
 }
 
 bool Leases::run_waiters() {

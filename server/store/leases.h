@@ -10,6 +10,7 @@
 
 #include "core/clock.h"
 #include "core/program.h"
+#include "core/waiters.h"
 #include "server/store/resident.h"
 
 namespace telemat {
@@ -26,7 +27,7 @@ struct Slot {
   bool uploaded = false;
   /// When to stop waiting for it to be seen, or for its upload's next byte.
   Time deadline;
-  std::vector<std::function<void()>> waiters;
+  Waiters<> waiters;
 
   bool awaited() const { return !content && !promised; }
   bool failed() const { return content && !content->ok(); }

@@ -1,6 +1,5 @@
 """The local socket itself: where it is, whom it admits, and what it refuses."""
 
-import fcntl
 import os
 import socket
 import stat
@@ -11,6 +10,9 @@ from pathlib import Path
 import pytest
 from backends import BACKENDS, on_backends
 from local_client import (
+    F_SEAL_GROW,
+    F_SEAL_SHRINK,
+    F_SEAL_WRITE,
     LARGEST_PACKET_BYTES,
     LocalClient,
     Memory,
@@ -69,8 +71,8 @@ def test_only_the_ticket_of_a_live_lease_is_answered_with_its_proof(client):
 
 @on_cpu
 def test_a_bad_descriptor_is_refused_and_closed(server, client, tmp_path):
-    good, unsealed = Memory(KIB), Memory(KIB, seals=fcntl.F_SEAL_GROW)
-    frozen = Memory(KIB, seals=fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_WRITE)
+    good, unsealed = Memory(KIB), Memory(KIB, seals=F_SEAL_GROW)
+    frozen = Memory(KIB, seals=F_SEAL_SHRINK | F_SEAL_WRITE)
     (tmp_path / "plain").write_bytes(bytes(KIB))
     client.status()
     before = open_files(server)

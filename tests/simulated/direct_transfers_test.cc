@@ -198,6 +198,45 @@ TEST_F(DirectTransfersTest, AnUploadThatAwaitsMemoryLetsTheOneThatWouldFreeItPas
   EXPECT_EQ(blocked.reason, "OK");
 }
 
+TEST_F(DirectTransfersTest, EachWaitingDownloadGoesOnWhenItsOwnBytesLand) {
+  const ValueRef value = allocate(6, {.shard = true});
+  const std::vector<std::byte> bytes = numbered_bytes(6 * kPiece);
+  const auto part = [&](std::size_t offset, std::size_t size) {
+    const auto span = std::span{bytes}.subspan(offset, size);
+    return std::vector(span.begin(), span.end());
+  };
+  for (std::size_t i = 0; i < 6; ++i) copy(2, false, value, i * kPiece, std::vector<std::byte>(9));
+  const Sent& cancelled = download(value, 3);
+  const Sent& whole = download(value, 4);
+  EXPECT_EQ(advance(), Pace::kIdle);
+  for (const std::size_t i : {4, 0, 5, 2, 1, 3}) {
+    EXPECT_EQ(sent_[i].reason, "unanswered");
+    copy(1, true, value, i * kPiece, part(i * kPiece, kPiece));
+    settle();
+    EXPECT_EQ(sent_[i].reason, "OK");
+    EXPECT_EQ(sent_[i].bytes, part(i * kPiece, 9));
+    if (i == 5) cancel(3, std::nullopt);
+  }
+  EXPECT_EQ(cancelled.reason, "CANCELLED");
+  EXPECT_EQ(whole.reason, "OK");
+  EXPECT_EQ(whole.bytes, bytes);
+}
+
+TEST_F(DirectTransfersTest, WaitsThatAreGivenUpDoNotPileUp) {
+  const ValueRef value = allocate(1);
+  const auto wanted = std::make_shared<int>(0);
+  const auto given_up = std::make_shared<int>(0);
+  value->when_settled([wanted](const Status&) { ++*wanted; });
+  value->when_settled([wanted](const Status&) { ++*wanted; }, wanted);
+  for (int i = 0; i < 1000; ++i) {
+    value->when_settled([given_up](const Status&) {}, std::make_shared<int>());
+  }
+  EXPECT_LT(given_up.use_count(), 10);
+  upload(value);
+  settle();
+  EXPECT_EQ(*wanted, 2);
+}
+
 TEST_F(DirectTransfersTest, AFailedValueOrARefusalEndsAnUploadAfterItsQueuedPieces) {
   const ValueRef value = allocate(10);
   const Sent& failed = upload(value);

@@ -1,5 +1,6 @@
 """A client of the server's local socket, and the memory that it shares."""
 
+import ctypes
 import fcntl
 import itertools
 import mmap
@@ -13,15 +14,20 @@ from waiting import PATIENCE_SECONDS
 
 LARGEST_PACKET_BYTES = 4096
 
+# Linux's own values, since conda's Python has neither these nor os.memfd_create.
+MFD_CLOEXEC, MFD_ALLOW_SEALING = 1, 2
+F_ADD_SEALS = 1033
+F_SEAL_SHRINK, F_SEAL_GROW, F_SEAL_WRITE = 2, 4, 8
+
 
 class Memory:
     """A memfd, and its contents as the array `bytes`."""
 
-    def __init__(self, size_bytes, seals=fcntl.F_SEAL_SHRINK):
-        self.descriptor = os.memfd_create("test", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    def __init__(self, size_bytes, seals=F_SEAL_SHRINK):
+        self.descriptor = ctypes.CDLL(None).memfd_create(b"test", MFD_CLOEXEC | MFD_ALLOW_SEALING)
         os.ftruncate(self.descriptor, size_bytes)
-        fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, seals)
-        access = mmap.ACCESS_WRITE if seals == fcntl.F_SEAL_SHRINK else mmap.ACCESS_COPY
+        fcntl.fcntl(self.descriptor, F_ADD_SEALS, seals)
+        access = mmap.ACCESS_WRITE if seals == F_SEAL_SHRINK else mmap.ACCESS_COPY
         self.bytes = np.frombuffer(mmap.mmap(self.descriptor, 0, access=access), np.uint8)
 
     def __del__(self):
