@@ -12,7 +12,7 @@ constexpr const char* kTenant = "a";
 
 const JobOutcome& success(const Answer& answer) {
   if (answer.reason() != "OK")
-    must(answer.outcome.value_or(absl::UnknownError("unanswered")).status());
+    must(answer.outcome ? answer.outcome->status() : absl::UnknownError("unanswered"));
   return *answer.outcome.value();
 }
 
