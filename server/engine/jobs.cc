@@ -22,6 +22,9 @@ constexpr std::size_t kMostEarlyJobs = 32;
 constexpr std::size_t kMostEarlyJobsOfAStream = 8;
 constexpr std::size_t kMostEarlyBytes = std::size_t{256} << 10;
 
+/// The copies for so many jobs take longer than waking a thread to make them.
+constexpr std::size_t kLargeBatch = 16;
+
 /// Marks the plans of merged jobs that must stay on one device, which others must not share.
 constexpr std::uint64_t kOneDeviceRecipe = std::uint64_t{1} << 63;
 
@@ -46,7 +49,7 @@ void Jobs::execute(const Sender& sender, JobOrder order) {
 
 std::size_t Jobs::feed(const Sender& sender, const FlowRef& flow, std::span<JobOrder* const> orders,
                        std::size_t room_bytes) {
-  const Loop::Turn turn(state_.loop);
+  const Loop::Turn turn(state_.loop, Loop::Turn::Kind::kFeeding);
   room_made_ = true;  // It may leave some of what it was woken for.
   std::size_t taken = 0;
   for (std::size_t weight = 0; taken < orders.size() && weight < room_bytes; ++taken) {
@@ -236,7 +239,10 @@ void Jobs::run_merged(Merger::Batch batch) {
   }
   request.inputs = stacked_inputs(batch.jobs, count);
   request.merged_jobs = static_cast<std::uint32_t>(batch.jobs.size());
-  request.done = [this, batch = std::move(batch), count](StatusOr<JobOutcome> outcome) mutable {
+  const auto hand_over = batch.jobs.size() >= kLargeBatch ? &Loop::offload : &Loop::defer;
+  request.delegate = std::bind_front(hand_over, &state_.loop);
+  request.done = [this, batch = std::move(batch), count,
+                  hand_over](StatusOr<JobOutcome> outcome) mutable {
     merger_.ended(batch);
     if (has_reason(outcome.status(), reason::kDeviceFault)) {
       for (const RecordRef& job : batch.jobs) finish(*job, outcome.status());
@@ -250,11 +256,9 @@ void Jobs::run_merged(Merger::Batch batch) {
     }
     const auto pinned =
         std::make_shared<Guarded<Staging>>(state_.loop.guard(std::move(outcome->pinned)));
-    state_.loop.complete<JobOutcome>(
-        [jobs = std::move(batch.jobs), count, pinned](const StatusOr<JobOutcome>& all) {
-          answer_each(jobs, count, *all);
-        },
-        std::move(outcome));
+    const auto all = std::make_shared<const JobOutcome>(*std::move(outcome));
+    (state_.loop.*hand_over)(
+        [jobs = std::move(batch.jobs), count, all, pinned] { answer_each(jobs, count, *all); });
   };
   state_.scheduler->submit(std::move(request));
 }

@@ -19,6 +19,7 @@ constexpr Duration kCopyNap = 40us;
 constexpr Duration kTimerNap = 50ms;
 constexpr int kNapShare = 1000;  ///< Polling delays a job by about one part in this many.
 
+constexpr unsigned kHelpers = 4;
 constexpr int kMostSkippedAdvances = 8;
 
 bool has_spare_cores() {
@@ -84,20 +85,21 @@ std::unique_lock<std::mutex> Loop::acquire() {
   return lock;
 }
 
-Loop::Turn::Turn(Loop& loop, bool polling) : loop_(loop), polling_(polling), lock_(loop.acquire()) {
+Loop::Turn::Turn(Loop& loop, Kind kind) : loop_(loop), kind_(kind), lock_(loop.acquire()) {
   loop_.now_ = Clock::now();
   loop_.mailbox_.take();
 }
 
 Loop::Turn::~Turn() {
   bool wake = false;
-  // A thread that waits for the lock will advance for this one too, and start larger batches.
-  if (polling_ || loop_.contenders_ == 0 || ++loop_.skipped_ > kMostSkippedAdvances) {
+  const bool polling = kind_ == Kind::kPolling;
+  if (kind_ != Kind::kFeeding || loop_.contenders_ == 0 ||
+      ++loop_.skipped_ > kMostSkippedAdvances) {
     loop_.skipped_ = 0;
     const Outlook outlook = loop_.advance_();
-    if (polling_) loop_.polled_ = outlook;
-    wake = !polling_ && (outlook.pace == Pace::kWorking || outlook.pace > loop_.polled_.pace ||
-                         (outlook.timers && !loop_.polled_.timers));
+    if (polling) loop_.polled_ = outlook;
+    wake = !polling && (outlook.pace == Pace::kWorking || outlook.pace > loop_.polled_.pace ||
+                        (outlook.timers && !loop_.polled_.timers));
   }
   std::vector<std::function<void()>> due = std::exchange(loop_.due_, {});
   lock_.unlock();
@@ -107,6 +109,7 @@ Loop::Turn::~Turn() {
 
 void Loop::start(std::function<Outlook()> advance) {
   advance_ = std::move(advance);
+  if (has_spare_cores()) helpers_ = std::make_unique<Workers>(kHelpers);
   poller_ = std::jthread([this](const std::stop_token& stop) { poll(stop); });
 }
 
@@ -114,7 +117,20 @@ void Loop::stop() {
   poller_.request_stop();
   mailbox_.wake();
   poller_.join();
+  while (offloaded_ > 0) std::this_thread::yield();
+  helpers_.reset();
   mailbox_.take();
+}
+
+void Loop::offload(std::function<void()> work) {
+  if (helpers_ == nullptr) return defer(std::move(work));
+  ++offloaded_;
+  defer([this, work = std::move(work)]() mutable {
+    helpers_->post({}, [this, work = std::move(work)] {
+      work();
+      --offloaded_;
+    });
+  });
 }
 
 void Loop::poll(const std::stop_token& stop) {
@@ -123,7 +139,7 @@ void Loop::poll(const std::stop_token& stop) {
   Time worked;
   for (unsigned round = 0; !stop.stop_requested(); ++round) {
     {
-      const Turn turn(*this, true);
+      const Turn turn(*this, Turn::Kind::kPolling);
     }
     Duration nap = polled_.timers ? kTimerNap : 1h;
     if (polled_.pace == Pace::kCopying) nap = kCopyNap;

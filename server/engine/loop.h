@@ -11,6 +11,7 @@
 
 #include "core/clock.h"
 #include "core/request.h"
+#include "server/device/workers.h"
 #include "server/scheduler/fleet.h"
 
 namespace telemat {
@@ -75,14 +76,21 @@ class Loop {
   /// reaches its launch with no hand-over, and then unlocks and runs the completions that are due.
   class Turn {
    public:
-    explicit Turn(Loop& loop, bool polling = false);
+    enum class Kind : std::uint8_t {
+      kPlain,
+      kPolling,
+      /// It leaves the advance to a thread that is waiting for the lock, so that batches grow.
+      kFeeding,
+    };
+
+    explicit Turn(Loop& loop, Kind kind = Kind::kPlain);
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
    private:
     Loop& loop_;
-    bool polling_;
+    Kind kind_;
     std::unique_lock<std::mutex> lock_;
   };
 
@@ -103,6 +111,9 @@ class Loop {
   /// Within a turn: calls `work` once the lock is released, and before the completions.
   void defer(std::function<void()> work) { due_.insert(due_.begin(), std::move(work)); }
 
+  /// The same for long work, which goes to a helper thread if there are cores for one.
+  void offload(std::function<void()> work);
+
   template <class T>
   Guarded<T> guard(std::unique_ptr<T> object) {
     return {std::move(object), mailbox_};
@@ -120,6 +131,8 @@ class Loop {
   Time now_;
   std::vector<std::function<void()>> due_;
   Outlook polled_;  ///< What the polling thread last saw. Only it writes this.
+  std::atomic<std::size_t> offloaded_ = 0;  ///< And not yet done.
+  std::unique_ptr<Workers> helpers_;
   std::jthread poller_;
 };
 

@@ -75,7 +75,7 @@ Task upload(Call& call) {
   if (!upload) co_return error(reason::kBadRequest, "the upload has no messages");
 
   Pending<UploadProgress> flushed = call.pending<UploadProgress>();
-  uploads.flush(*upload, flushed.completion(always_light));
+  uploads.flush(*upload, flushed.completion());
   CO_ASSIGN_OR_RETURN(const UploadProgress progress, co_await flushed);
   if (!progress.complete && !partial) {
     co_return discard(error(reason::kSizeMismatch, to_string(upload->type), " takes ",
