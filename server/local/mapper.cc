@@ -116,6 +116,14 @@ Status Mapper::map_and_pin(Mapping& mapping, std::size_t size_bytes) const {
   }
   mapping.file = Descriptor();
   mapping.bytes = {static_cast<std::byte*>(address), size_bytes};
+  // The driver would otherwise make the missing pages, and keep every job waiting meanwhile. An old
+  // kernel refuses this, which costs only that time.
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which old headers lack.
+  constexpr std::size_t kStepBytes = std::size_t{2} << 20;
+  for (std::size_t at = 0; at < mapping.mapped_bytes; at += kStepBytes) {
+    madvise(mapping.bytes.data() + at, std::min(kStepBytes, mapping.mapped_bytes - at),
+            kPopulateWrite);
+  }
   ASSIGN_OR_RETURN(mapping.pinned, engine_.pin({mapping.bytes.data(), mapping.mapped_bytes}));
   return OkStatus();
 }

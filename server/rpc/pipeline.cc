@@ -14,8 +14,9 @@ namespace {
 using OutboxRef = std::shared_ptr<Outbox>;
 
 constexpr std::size_t kMostJobsInAMessage = 16384;
-/// A larger message is worth a second thread, for the writer and for other calls.
-constexpr std::size_t kSmallMessageBytes = std::size_t{16} << 10;
+/// A larger message, or one of several jobs, is worth a second thread, for the writer and for other
+/// calls.
+constexpr std::size_t kSmallMessageBytes = std::size_t{1} << 20;
 
 Status too_many_jobs() {
   return error(reason::kLimitExceeded, "a message may have ", kMostJobsInAMessage, " jobs and ",
@@ -100,6 +101,7 @@ Task read_jobs(Call& call, const OutboxRef& outbox) {
     google::protobuf::RepeatedPtrField<v1::PipelineJob> jobs;
     CO_RETURN_IF_ERROR(parse_message(frame, request, jobs));
     frame.Clear();
+    if (jobs.size() > 1) call.crew().claim(claim, 2);
     const Status fed = co_await feed_jobs(call, sender, flow, outbox, jobs);
     CO_RETURN_IF_ERROR(fed);
     if (request.release().empty()) continue;

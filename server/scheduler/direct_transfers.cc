@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/device/pinning.h"
+
 namespace telemat {
 
 void DirectTransfers::add_device(Device& device, std::size_t piece_bytes) {
@@ -129,10 +131,15 @@ Status DirectTransfers::queue_piece(Route& route, Copy& copy, ByteRange range) {
   Piece& piece = route.pieces.emplace_back(Piece{&copy, std::move(ranges)});
   ++copy.queued_pieces;
   for (const ByteRange& bytes : piece.ranges) {
-    std::byte* to = &copy.memory.bytes[bytes.offset - copy.offset];
-    std::byte* from = copy.value->address(bytes.offset);
-    if (copy.upload) std::swap(to, from);
-    RETURN_IF_ERROR(route.device.copy(route.stream, to, from, bytes.size_bytes));
+    std::byte* on_device = copy.value->address(bytes.offset);
+    auto left = copy.memory.bytes.subspan(bytes.offset - copy.offset, bytes.size_bytes);
+    while (!left.empty()) {
+      const std::size_t size = first_pinned_piece(left).size();
+      RETURN_IF_ERROR(copy.upload ? route.device.copy(route.stream, on_device, left.data(), size)
+                                  : route.device.copy(route.stream, left.data(), on_device, size));
+      on_device += size;
+      left = left.subspan(size);
+    }
   }
   ASSIGN_OR_RETURN(piece.event, route.device.record(route.stream));
   return OkStatus();

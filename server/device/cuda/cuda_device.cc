@@ -1,9 +1,11 @@
 #include "server/device/cuda/cuda_device.h"
 
 #include <limits>
+#include <thread>
 
 #include "kernels/cuda/errors.h"
 #include "server/device/cuda/cuda_launchable.h"
+#include "server/device/pinning.h"
 
 namespace telemat {
 namespace {
@@ -123,12 +125,25 @@ class CudaDevice final : public Device {
 
   StatusOr<Buffer> pin(std::span<std::byte> memory) const override {
     RETURN_IF_ERROR(gpu_->make_current());
-    RETURN_IF_ERROR(
-        check(cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterPortable), "pinning"));
-    return Buffer(memory.data(), [gpu = gpu_](std::byte* data) {
+    // Long enough for a thread that waits for the driver to wake and take it.
+    static constexpr std::chrono::microseconds kPause{100};
+    const auto pieces = std::make_shared<std::vector<std::byte*>>();
+    Buffer pinned(memory.data(), [gpu = gpu_, pieces](std::byte*) {
       gpu->make_current().IgnoreError();
-      check(cudaHostUnregister(data), "unpinning").IgnoreError();
+      for (std::byte* piece : *pieces) {
+        check(cudaHostUnregister(piece), "unpinning").IgnoreError();
+        std::this_thread::sleep_for(kPause);
+      }
     });
+    while (!memory.empty()) {
+      const std::span<std::byte> piece = first_pinned_piece(memory);
+      RETURN_IF_ERROR(
+          check(cudaHostRegister(piece.data(), piece.size(), cudaHostRegisterPortable), "pinning"));
+      pieces->push_back(piece.data());
+      memory = memory.subspan(piece.size());
+      std::this_thread::sleep_for(kPause);
+    }
+    return pinned;
   }
 
   Status copy(Stream stream, std::byte* to, const std::byte* from, std::size_t bytes) override {
