@@ -22,7 +22,7 @@ constexpr std::size_t kMostEarlyJobs = 32;
 constexpr std::size_t kMostEarlyJobsOfAStream = 8;
 constexpr std::size_t kMostEarlyBytes = std::size_t{256} << 10;
 
-/// The copies for so many jobs take longer than waking a thread to make them.
+/// Answering so many jobs takes longer than waking a thread to do it.
 constexpr std::size_t kLargeBatch = 16;
 
 /// Marks the plans of merged jobs that must stay on one device, which others must not share.
@@ -239,10 +239,7 @@ void Jobs::run_merged(Merger::Batch batch) {
   }
   request.inputs = stacked_inputs(batch.jobs, count);
   request.merged_jobs = static_cast<std::uint32_t>(batch.jobs.size());
-  const auto hand_over = batch.jobs.size() >= kLargeBatch ? &Loop::offload : &Loop::defer;
-  request.delegate = std::bind_front(hand_over, &state_.loop);
-  request.done = [this, batch = std::move(batch), count,
-                  hand_over](StatusOr<JobOutcome> outcome) mutable {
+  request.done = [this, batch = std::move(batch), count](StatusOr<JobOutcome> outcome) mutable {
     merger_.ended(batch);
     if (has_reason(outcome.status(), reason::kDeviceFault)) {
       for (const RecordRef& job : batch.jobs) finish(*job, outcome.status());
@@ -257,6 +254,7 @@ void Jobs::run_merged(Merger::Batch batch) {
     const auto pinned =
         std::make_shared<Guarded<Staging>>(state_.loop.guard(std::move(outcome->pinned)));
     const auto all = std::make_shared<const JobOutcome>(*std::move(outcome));
+    const auto hand_over = batch.jobs.size() >= kLargeBatch ? &Loop::offload : &Loop::defer;
     (state_.loop.*hand_over)(
         [jobs = std::move(batch.jobs), count, all, pinned] { answer_each(jobs, count, *all); });
   };
