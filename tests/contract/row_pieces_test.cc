@@ -31,7 +31,7 @@ void fill_with_noise(std::span<std::byte> bytes, DType dtype) {
   int exponent_bits = 8;
   if (dtype == DType::kFloat16) exponent_bits = 5;
   if (dtype == DType::kFloat64) exponent_bits = 11;
-  const int digits = bits - 1 - exponent_bits;
+  const int digits = is_float(dtype) ? bits - 1 - exponent_bits : 0;
   const std::uint64_t exponent = ((std::uint64_t{1} << exponent_bits) - 4) << digits;
   std::mt19937_64 random(1);
   for (std::size_t at = 0; at < bytes.size(); at += size) {
