@@ -212,8 +212,8 @@ class Stacker {
 
   /// The result may have extra axes of length 1.
   Made batched_product(MatMulOptions how) {
-    const std::size_t rank =
-        std::max({shape_alone(operands_[0]).size(), shape_alone(operands_[1]).size(), {2}});
+    const std::size_t rank = std::max(
+        {shape_alone(operands_[0]).size(), shape_alone(operands_[1]).size(), std::size_t{2}});
     Shape result = with_jobs(result_);
     std::vector<std::size_t> operands(operands_.begin(), operands_.end());
     for (const std::size_t side : {1, 0}) {
