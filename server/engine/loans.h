@@ -28,7 +28,7 @@ class Loans {
   Loan take(std::size_t device, std::size_t size_bytes) {
     const std::size_t bytes = allocated_size(size_bytes);
     Loan loan(&lent_bytes_[device], Repay{bytes});
-    if ((*loan += bytes) > most_bytes_) loan.reset();
+    if (loan->fetch_add(bytes) + bytes > most_bytes_) loan.reset();
     return loan;
   }
 

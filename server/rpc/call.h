@@ -74,8 +74,8 @@ class Call {
     return OkStatus();
   }
 
-  Status reply_frame(grpc::ByteBuffer frame) {
-    reply_ = std::move(frame);
+  Status reply_frame(const grpc::ByteBuffer& frame) {
+    reply_ = frame;
     return OkStatus();
   }
 
