@@ -327,6 +327,7 @@ TEST(Stacking, RefusesWhatItCannotDo) {
   EXPECT_FALSE(verdict_on(one_node(kAdd, {carried({2}), stored(Shape(8, 2))})));
   EXPECT_FALSE(verdict_on(one_node(MatMulOptions{}, {carried({2}), stored(Shape(8, 2))})));
   std::vector<Node> chain;
+  chain.reserve(65);
   for (std::size_t i = 0; i < 64; ++i) chain.push_back({kTanh, {i}});
   expect_stacks(replying({carried({4})}, chain), true);
   chain.push_back({kTanh, {64}});

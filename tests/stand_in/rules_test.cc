@@ -50,6 +50,7 @@ struct Kit {
   }
   Kit(const Kit&) = delete;
   Kit& operator=(const Kit&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only if the stand-in is off, and it is on here.
   ~Kit() {
     cudaFreeAsync(data, stream);
     cudaMemPoolDestroy(pool);

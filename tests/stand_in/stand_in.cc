@@ -8,6 +8,7 @@ namespace telemat::stand_in {
 
 StandIn::StandIn(Topology topology) { switch_on(std::move(topology)); }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the stand-in is off, and it is on here.
 StandIn::~StandIn() {
   for (const std::string& text : take_violations()) ADD_FAILURE() << "misused CUDA: " << text;
   for (const std::string& text : leaks()) ADD_FAILURE() << "leaked " << text;
