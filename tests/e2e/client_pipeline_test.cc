@@ -93,6 +93,7 @@ TEST_P(ClientPipeline, MergedJobsHaveTheBitsOfLoneOnes) {
     std::deque<Future<Floats>> futures;
     for (const Tensor& c : named) futures.push_back(c.get_async<float>());
     for (int n = 0; n < kJobs; ++n) {
+      // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the bits are what must be equal.
       EXPECT_EQ(std::memcmp(futures[n].get().data(), alone[n].data(), 1024 * sizeof(float)), 0);
     }
     return merged_ > 0;
