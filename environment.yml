@@ -17,6 +17,7 @@ dependencies:
   - libgrpc=1.83
   - libprotobuf
   - libabseil
+  - openssl
   - zlib
   - openblas=*=pthreads*
   - mimalloc

@@ -55,6 +55,7 @@ struct Reply {
 struct NameWrite {
   std::string name;
   std::optional<std::uint64_t> if_generation{};  ///< 0: the name must not exist.
+  bool durable = false;
 };
 
 using Destination = std::variant<Reply, LeasedId, NameWrite>;
@@ -72,7 +73,10 @@ struct Program {
   std::optional<std::uint32_t> device{};  ///< Where all of it must run.
   bool explain = false;                   ///< It is planned and described, and not run.
   bool batchable = false;                 ///< Merging it with others may change its last bits.
+  int priority = 0;                       ///< Within kHighestPriority of 0.
 };
+
+inline constexpr int kHighestPriority = 100;
 
 /// Where a client wants an upload. With neither set, the server chooses.
 struct Placement {
@@ -88,6 +92,7 @@ struct JobResult {
     std::uint64_t generation = 0;
     std::vector<Shard> shards{};  ///< Empty for a Reply.
     bool as_numbers = false;      ///< As its Reply asks.
+    bool durable = false;
   };
   std::vector<Item> items;  ///< One for each output.
   JobReport report;

@@ -28,6 +28,23 @@ Json link_json(const PeerLink& source) {
   return json;
 }
 
+Json tenant_json(const TenantStatus& source) {
+  Json json;
+  TELEMAT_TENANT_FIELDS(TELEMAT_PUT)
+  TELEMAT_TENANT_QUOTAS(TELEMAT_PUT_READING)
+  return json;
+}
+
+std::string describe(const TenantStatus& t) {
+  const auto use = [](std::uint64_t used, const std::optional<std::uint64_t>& quota) {
+    return format_bytes(used) + (quota ? " of " + format_bytes(*quota) : "");
+  };
+  return absl::StrFormat("tenant %s: weight %g, %d jobs, %.1f s of device time, memory %s, disk %s\n",
+                         quote(t.name), t.weight, t.jobs, t.device_seconds,
+                         use(t.memory_used_bytes, t.memory_quota_bytes),
+                         use(t.disk_used_bytes, t.disk_quota_bytes));
+}
+
 template <class T>
 std::string reading(const std::optional<T>& value, const char* unit = "") {
   return value ? absl::StrFormat("%.0f%s", static_cast<double>(*value), unit) : "unknown";
@@ -98,6 +115,9 @@ std::string to_json(const ServerStatus& status) {
   for (const DeviceStatus& device : source.devices) json["devices"].push_back(device_json(device));
   json["links"] = Json::array();
   for (const PeerLink& link : source.links) json["links"].push_back(link_json(link));
+  json["tenants"] = Json::array();
+  for (const TenantStatus& tenant : source.tenants) json["tenants"].push_back(tenant_json(tenant));
+  TELEMAT_PUT(damaged_files)
   TELEMAT_PUT(limits)
   TELEMAT_PUT(operations)
   return json.dump(2, ' ', false, Json::error_handler_t::replace);
@@ -111,6 +131,12 @@ std::string to_string(const ServerStatus& status) {
   absl::StrAppendFormat(&text, "%d jobs, %d uploads, %d named tensors, %d in %d leases\n",
                         status.jobs, status.uploads, status.named_tensors, status.leased_tensors,
                         status.leases);
+  if (status.restarts > 0) absl::StrAppend(&text, "restarts after a fault: ", status.restarts, "\n");
+  if (status.spilled_bytes > 0) {
+    absl::StrAppend(&text, format_bytes(status.spilled_bytes), " spilled to host memory\n");
+  }
+  for (const std::string& file : status.damaged_files) absl::StrAppend(&text, "damaged: ", file, "\n");
+  for (const TenantStatus& tenant : status.tenants) text += describe(tenant);
   for (const DeviceStatus& device : status.devices) text += describe(device);
   if (!status.links.empty()) text += describe(status.links, status.devices.size());
   return text;

@@ -4,7 +4,13 @@
 // clang-format off
 #define TELEMAT_SERVER_FIELDS(X) \
   X(version) X(ready) X(note) X(uptime_seconds) X(jobs) X(leases) X(leased_tensors) \
-  X(named_tensors) X(uploads) X(shared_memory_bytes)
+  X(named_tensors) X(uploads) X(shared_memory_bytes) X(spilled_bytes) X(restarts)
+
+#define TELEMAT_TENANT_FIELDS(X) \
+  X(name) X(weight) X(memory_used_bytes) X(disk_used_bytes) X(device_seconds) X(jobs) X(leases) \
+  X(leased_tensors) X(named_tensors) X(uploads)
+
+#define TELEMAT_TENANT_QUOTAS(X) X(memory_quota_bytes) X(disk_quota_bytes)
 
 #define TELEMAT_DEVICE_FIELDS(X) \
   X(index) X(backend) X(name) X(uuid) X(pci_id) X(compute_capability) X(multiprocessors) \

@@ -1,5 +1,5 @@
 # Only messages are generated: both ends send them as raw bytes, so there are no service stubs.
-set(names tensor error program compute_service tensor_service status_service local)
+set(names tensor error program compute_service job_service tensor_service status_service local)
 list(TRANSFORM names PREPEND telemat/v1/)
 list(TRANSFORM names APPEND .proto OUTPUT_VARIABLE protos)
 list(TRANSFORM names APPEND .pb.cc OUTPUT_VARIABLE sources)

@@ -14,7 +14,8 @@ prefix=""
 
 apt_packages=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc
   libprotobuf-dev libgrpc++-dev libabsl-dev libopenblas-dev libspdlog-dev libcli11-dev
-  libcpp-httplib-dev libmimalloc-dev nlohmann-json3-dev libgtest-dev libgmock-dev)
+  libcpp-httplib-dev libmimalloc-dev nlohmann-json3-dev libgtest-dev libgmock-dev libssl-dev
+  zlib1g-dev openssl)
 
 digest() { sha256sum | cut -c1-12; }
 

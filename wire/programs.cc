@@ -27,6 +27,7 @@ void encode_destination(const Destination& destination, v1::Destination& out) {
   if (const auto* write = std::get_if<NameWrite>(&destination)) {
     out.mutable_named()->set_name(write->name);
     if (write->if_generation) out.mutable_named()->set_if_generation(*write->if_generation);
+    out.mutable_named()->set_durable(write->durable);
   } else if (const auto* id = std::get_if<LeasedId>(&destination)) {
     encode(*id, *out.mutable_leased());
   } else {
@@ -50,7 +51,7 @@ Destination decode_destination(const v1::Destination& destination, bool numbers_
   if (destination.has_named()) {
     const v1::NameWrite& write = destination.named();
     return NameWrite{write.name(), write.has_if_generation() ? std::optional(write.if_generation())
-                                                             : std::nullopt};
+                                                             : std::nullopt, write.durable()};
   }
   return Reply{destination.reply() == v1::ENCODING_UNSPECIFIED
                    ? numbers_by_default
@@ -96,6 +97,7 @@ void encode(const Program& program, v1::Program& out) {
   }
   if (program.device) out.set_device(*program.device);
   out.set_batchable(program.batchable);
+  out.set_priority(program.priority);
 }
 
 void encode(const JobReport& report, v1::JobReport& out) {
@@ -148,6 +150,7 @@ StatusOr<Program> decode(const v1::Program& program, const std::shared_ptr<const
   result.outputs = decode_outputs(program);
   if (program.has_device()) result.device = program.device();
   result.batchable = program.batchable();
+  result.priority = program.priority();
   return result;
 }
 

@@ -30,6 +30,16 @@ PeerLink decode_link(const v1::PeerLink& from) {
   return to;
 }
 
+void encode_tenant(const TenantStatus& from, v1::TenantStatus& to){
+    TELEMAT_TENANT_FIELDS(TELEMAT_ENCODE) TELEMAT_TENANT_QUOTAS(TELEMAT_ENCODE_READING)}
+
+TenantStatus decode_tenant(const v1::TenantStatus& from) {
+  TenantStatus to;
+  TELEMAT_TENANT_FIELDS(TELEMAT_DECODE)
+  TELEMAT_TENANT_QUOTAS(TELEMAT_DECODE_READING)
+  return to;
+}
+
 }  // namespace
 
 void encode(const ServerStatus& status, v1::GetStatusResponse& out) {
@@ -39,6 +49,8 @@ void encode(const ServerStatus& status, v1::GetStatusResponse& out) {
   TELEMAT_SERVER_FIELDS(TELEMAT_ENCODE)
   for (const DeviceStatus& device : from.devices) encode_device(device, *to.add_devices());
   for (const PeerLink& link : from.links) encode_link(link, *to.add_links());
+  for (const TenantStatus& tenant : from.tenants) encode_tenant(tenant, *to.add_tenants());
+  for (const std::string& file : from.damaged_files) to.add_damaged_files(file);
   to.mutable_limits()->insert(from.limits.begin(), from.limits.end());
   for (const std::string& name : from.operations) to.add_operations(name);
 }
@@ -50,6 +62,8 @@ ServerStatus decode(const v1::GetStatusResponse& response) {
   TELEMAT_SERVER_FIELDS(TELEMAT_DECODE)
   for (const v1::DeviceStatus& device : from.devices()) to.devices.push_back(decode_device(device));
   for (const v1::PeerLink& link : from.links()) to.links.push_back(decode_link(link));
+  for (const v1::TenantStatus& tenant : from.tenants()) to.tenants.push_back(decode_tenant(tenant));
+  to.damaged_files.assign(from.damaged_files().begin(), from.damaged_files().end());
   for (const auto& limit : from.limits()) to.limits.emplace(limit.first, limit.second);
   to.operations.assign(from.operations().begin(), from.operations().end());
   return to;

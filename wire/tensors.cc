@@ -73,6 +73,7 @@ void encode(const TensorInfo& info, v1::TensorInfo& out) {
   encode(info.type, *out.mutable_type());
   out.set_size_bytes(info.type.size_bytes());
   encode(info.shards, *out.mutable_shards());
+  out.set_durable(info.durable);
 }
 
 void encode(const InlineTensor& tensor, bool as_numbers, v1::TensorData& out) {
@@ -129,7 +130,8 @@ std::vector<Shard> decode(const Shards& shards) {
 
 StatusOr<TensorInfo> decode(const v1::TensorInfo& info) {
   ASSIGN_OR_RETURN(TensorType type, decode(info.type()));
-  return TensorInfo{info.name(), info.generation(), std::move(type), decode(info.shards())};
+  return TensorInfo{info.name(), info.generation(), std::move(type), decode(info.shards()),
+                    info.durable()};
 }
 
 bool has_numbers(const v1::TensorData& data) {

@@ -25,6 +25,9 @@ std::map<std::string, std::uint64_t> to_map(const Limits& limits) {
       {"pinned_memory_bytes", limits.pinned_memory},
       {"transfer_timeout_ms", milliseconds(limits.transfer_timeout)},
       {"pending_timeout_ms", milliseconds(limits.pending_timeout)},
+      {"max_job_records", limits.max_job_records},
+      {"spill_memory_bytes", limits.spill_memory},
+      {"hang_timeout_ms", milliseconds(limits.hang_timeout)},
   };
 }
 

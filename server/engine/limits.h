@@ -30,6 +30,11 @@ struct Limits {
   std::size_t pinned_memory = std::size_t{64} << 20;
   Duration transfer_timeout = std::chrono::seconds{30};
   Duration pending_timeout = std::chrono::seconds{30};
+  std::size_t max_job_records = 65536;
+  std::size_t spill_memory = 0;
+  Duration hang_timeout = std::chrono::seconds{30};
+  /// Not a flag: callers can be told apart, so each gets only a Ration of the limits.
+  bool several_tenants = false;
 };
 
 /// For the status, with units in the names.

@@ -15,9 +15,15 @@ struct EngineState {
   const std::unique_ptr<Scheduler> scheduler;
   Names names;
   Leases leases;
+  TenantTerms terms{};
   /// Not OK once new work is refused.
   Status accepting{};
   Loop loop{};
+
+  Terms terms_of(const Tenant& tenant) const {
+    const auto found = terms.find(tenant);
+    return found == terms.end() ? Terms{} : found->second;
+  }
 };
 
 }  // namespace telemat

@@ -25,6 +25,14 @@ struct JobOutcome {
   std::unique_ptr<Staging> pinned{};
 };
 
+/// What the scheduler and a job's owner tell each other while it is unanswered.
+struct JobSignals {
+  /// The owner sets it. The job then queues no more steps, and fails with it once those on the
+  /// devices have finished. It is in time unless the job has been answered.
+  Status stop{};
+  bool running = false;  ///< The scheduler sets it once the job holds its memory.
+};
+
 struct JobRequest {
   /// An inline operand in parts. Their types are not set.
   using Gathered = std::vector<InlineTensor>;
@@ -46,6 +54,8 @@ struct JobRequest {
   std::function<void(std::size_t output, const ValueRef&)> show{};
   /// If set, it is handed long copies on the host, to run soon and outside the scheduler's lock.
   std::function<void(std::function<void()>)> delegate{};
+  int priority = 0;
+  std::shared_ptr<JobSignals> signals{};  ///< May be null.
 
   /// Null unless that input is on the server.
   Value* resident(std::size_t input) const {

@@ -54,6 +54,21 @@ struct PeerLink {
   std::uint64_t moved_bytes = 0;
 };
 
+struct TenantStatus {
+  std::string name;
+  double weight = 1;
+  std::optional<std::uint64_t> memory_quota_bytes;
+  std::uint64_t memory_used_bytes = 0;
+  std::optional<std::uint64_t> disk_quota_bytes;
+  std::uint64_t disk_used_bytes = 0;
+  double device_seconds = 0;
+  std::uint64_t jobs = 0;
+  std::uint64_t leases = 0;
+  std::uint64_t leased_tensors = 0;
+  std::uint64_t named_tensors = 0;
+  std::uint64_t uploads = 0;
+};
+
 struct ServerStatus {
   std::string instance;
   std::string version;
@@ -68,6 +83,10 @@ struct ServerStatus {
   std::uint64_t named_tensors = 0;
   std::uint64_t uploads = 0;
   std::uint64_t shared_memory_bytes = 0;
+  std::uint64_t spilled_bytes = 0;
+  std::uint32_t restarts = 0;
+  std::vector<TenantStatus> tenants;
+  std::vector<std::string> damaged_files;
   std::map<std::string, std::uint64_t> limits;
   std::vector<std::string> operations;
 };

@@ -107,6 +107,7 @@ struct TensorInfo {
   std::uint64_t generation = 0;
   TensorType type{};
   std::vector<Shard> shards{};  ///< In order of rows; one unless the tensor is sharded.
+  bool durable = false;         ///< It survives a restart, and has no shards until it is loaded.
 };
 
 /// Where and how a job ran. Transfer and compute times are the busiest device's, by its events.
