@@ -39,10 +39,10 @@ std::string describe(const TenantStatus& t) {
   const auto use = [](std::uint64_t used, const std::optional<std::uint64_t>& quota) {
     return format_bytes(used) + (quota ? " of " + format_bytes(*quota) : "");
   };
-  return absl::StrFormat("tenant %s: weight %g, %d jobs, %.1f s of device time, memory %s, disk %s\n",
-                         quote(t.name), t.weight, t.jobs, t.device_seconds,
-                         use(t.memory_used_bytes, t.memory_quota_bytes),
-                         use(t.disk_used_bytes, t.disk_quota_bytes));
+  return absl::StrFormat(
+      "tenant %s: weight %g, %d jobs, %.1f s of device time, memory %s, disk %s\n", quote(t.name),
+      t.weight, t.jobs, t.device_seconds, use(t.memory_used_bytes, t.memory_quota_bytes),
+      use(t.disk_used_bytes, t.disk_quota_bytes));
 }
 
 template <class T>
@@ -131,11 +131,13 @@ std::string to_string(const ServerStatus& status) {
   absl::StrAppendFormat(&text, "%d jobs, %d uploads, %d named tensors, %d in %d leases\n",
                         status.jobs, status.uploads, status.named_tensors, status.leased_tensors,
                         status.leases);
-  if (status.restarts > 0) absl::StrAppend(&text, "restarts after a fault: ", status.restarts, "\n");
+  if (status.restarts > 0)
+    absl::StrAppend(&text, "restarts after a fault: ", status.restarts, "\n");
   if (status.spilled_bytes > 0) {
     absl::StrAppend(&text, format_bytes(status.spilled_bytes), " spilled to host memory\n");
   }
-  for (const std::string& file : status.damaged_files) absl::StrAppend(&text, "damaged: ", file, "\n");
+  for (const std::string& file : status.damaged_files)
+    absl::StrAppend(&text, "damaged: ", file, "\n");
   for (const TenantStatus& tenant : status.tenants) text += describe(tenant);
   for (const DeviceStatus& device : status.devices) text += describe(device);
   if (!status.links.empty()) text += describe(status.links, status.devices.size());

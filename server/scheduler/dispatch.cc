@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 namespace telemat {
 namespace {
@@ -25,6 +26,8 @@ class Backlogs {
   void add(const Lane& lane, const Step& step) {
     if (Backlog* backlog = limiting(lane, step)) add(*backlog, {1, step.seconds});
   }
+
+  bool has_ordinary_launches() const { return ordinary_.steps > 0; }
 
   /// Two steps are always allowed, so that the device never waits for the host between them.
   bool has_room(const Lane& lane, const Step& step) {
@@ -53,30 +56,113 @@ class Backlogs {
   Backlog urgent_, ordinary_, peer_copies_;
 };
 
-/// On each of the job's devices, one launch at most, with the copies before it. Says whether it
-/// queued any step.
-StatusOr<bool> take_turn(Job& job, std::vector<Backlogs>& backlogs, bool memory_to_spare,
-                         Time now) {
-  bool any = false;
-  for (Lane& lane : job.lanes()) {
-    Backlogs& backlog = backlogs[lane.state.index];
-    while (const Step* step = job.next_step(lane)) {
-      if (!backlog.has_room(lane, *step)) break;
-      ASSIGN_OR_RETURN(const bool queued, job.queue_step(lane, now, memory_to_spare));
-      if (!queued) break;
-      backlog.add(lane, *step);
-      any = true;
-      if (std::holds_alternative<Launch>(step->action)) break;
-    }
-  }
-  return any;
-}
-
 }  // namespace
 
-void choose_streams(Job& job, const std::list<Job>& running) {
+/// One device, for one round of turns.
+class Dispatcher::Desk {
+ public:
+  void clear() {
+    backlogs_ = {};
+    entries_.clear();
+    held_ = nullptr;
+    ordinary_ = nullptr;
+    contended_ = false;
+  }
+
+  void add(Job& job, Lane& lane) {
+    backlogs_.add(lane);
+    if (lane.compute != Stream::kUrgent) {
+      contended_ = contended_ || (ordinary_ != nullptr && ordinary_ != &lane.share);
+      ordinary_ = &lane.share;
+    }
+    if (lane.next == lane.steps.size()) return;
+    lane.state.shares.catch_up(lane.share);
+    entries_.push_back({&job, &lane});
+  }
+
+  /// Says whether it queued any step.
+  StatusOr<bool> serve(std::uint64_t& turns, bool memory_to_spare, Time now) {
+    bool any = false;
+    for (sweep(); !entries_.empty();) {
+      Entry& entry = *std::ranges::min_element(entries_, {}, &Entry::rank);
+      ASSIGN_OR_RETURN(const bool queued, take_turn(entry, memory_to_spare, now));
+      if (queued) entry.lane->last_turn = entry.job->connection_turn() = ++turns;
+      any = any || queued;
+      if (queued && entry.lane->next < entry.lane->steps.size()) continue;
+      entry = entries_.back();
+      entries_.pop_back();
+      if (!queued) sweep();
+    }
+    return any;
+  }
+
+ private:
+  struct Entry {
+    Job* job;
+    Lane* lane;
+
+    std::tuple<double, const Share*, int, std::uint64_t, std::uint64_t> rank() const {
+      return {lane->share.time, &lane->share, -job->priority(), job->connection_turn(),
+              lane->last_turn};
+    }
+  };
+
+  void sweep() {
+    std::erase_if(entries_, [&](const Entry& entry) { return allowed_step(entry) == nullptr; });
+  }
+
+  const Step* allowed_step(const Entry& entry) {
+    const Step* step = entry.job->next_step(*entry.lane);
+    if (step == nullptr) return nullptr;
+    const bool room = backlogs_.has_room(*entry.lane, *step);
+    if (!std::holds_alternative<Launch>(step->action)) return room ? step : nullptr;
+    const Share& share = entry.lane->share;
+    if (!room) {
+      if (held_ == nullptr || share.time < held_->time) held_ = &share;
+      return nullptr;
+    }
+    // The urgent and the ordinary streams each have room of their own, but share the device.
+    const bool yields =
+        held_ != nullptr && share.time > held_->time && entry.lane->state.shares.is_ahead(share);
+    return yields ? nullptr : step;
+  }
+
+  /// One launch at most, with the copies before it. Says whether it queued any step.
+  StatusOr<bool> take_turn(const Entry& entry, bool memory_to_spare, Time now) {
+    Lane& lane = *entry.lane;
+    // The events of launches that overlap would time each other's work, so tenants share a stream.
+    if (contended_ && lane.compute != Stream::kUrgent && lane.launches.steps == 0) {
+      lane.compute = Stream::kCompute0;
+    }
+    if (!backlogs_.has_ordinary_launches()) lane.state.shares.rest();
+    bool any = false;
+    while (const Step* step = allowed_step(entry)) {
+      ASSIGN_OR_RETURN(const bool queued, entry.job->queue_step(lane, now, memory_to_spare));
+      if (!queued) break;
+      backlogs_.add(lane, *step);
+      any = true;
+      if (std::holds_alternative<Launch>(step->action)) {
+        lane.state.shares.queued(lane.share, held_, step->seconds);
+        break;
+      }
+    }
+    return any;
+  }
+
+  Backlogs backlogs_;
+  std::vector<Entry> entries_;
+  const Share* held_ = nullptr;  ///< As Shares::queued takes it.
+  const Share* ordinary_ = nullptr;
+  bool contended_ = false;  ///< Several tenants use the ordinary streams.
+};
+
+Dispatcher::Dispatcher() = default;
+Dispatcher::~Dispatcher() = default;
+
+void Dispatcher::enrol(Job& job, const std::list<Job>& running) {
   const double longest = longest_seconds(job.plan());
   for (Lane& lane : job.lanes()) {
+    lane.last_turn = ++turns_;
     lane.compute = Stream::kUrgent;
     if (longest < lane.state.device.rates().slice_seconds * kUrgentShare) continue;
     std::array<std::size_t, kStreamCount> load{};
@@ -91,21 +177,19 @@ void choose_streams(Job& job, const std::list<Job>& running) {
   }
 }
 
-Status dispatch(std::list<Job>& running, std::size_t devices, bool memory_to_spare, Time now) {
-  if (running.empty()) return OkStatus();
-  std::vector<Backlogs> backlogs(devices);
-  for (const Job& job : running) {
-    for (const Lane& lane : job.lanes()) backlogs[lane.state.index].add(lane);
-  }
-  // A job that has had its turn goes to the back.
-  for (bool progress = true; progress;) {
-    progress = false;
-    auto next = running.begin();
-    for (std::size_t left = running.size(); left > 0; --left) {
-      const auto job = next++;
-      ASSIGN_OR_RETURN(const bool queued, take_turn(*job, backlogs, memory_to_spare, now));
-      if (queued) running.splice(running.end(), running, job);
-      progress = progress || queued;
+Status Dispatcher::run(std::list<Job>& running, std::size_t devices, bool memory_to_spare,
+                       Time now) {
+  desks_.resize(devices);
+  // A step on one device may have been waiting for one on another to be queued.
+  for (bool again = !running.empty(); again;) {
+    for (Desk& desk : desks_) desk.clear();
+    for (Job& job : running) {
+      for (Lane& lane : job.lanes()) desks_[lane.state.index].add(job, lane);
+    }
+    again = false;
+    for (Desk& desk : desks_) {
+      ASSIGN_OR_RETURN(const bool queued, desk.serve(turns_, memory_to_spare, now));
+      again = again || (queued && devices > 1);
     }
   }
   return OkStatus();

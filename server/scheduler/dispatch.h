@@ -2,17 +2,31 @@
 #pragma once
 
 #include <list>
+#include <vector>
 
 #include "server/scheduler/job.h"
 
 namespace telemat {
 
-/// Gives each lane of a job that is about to start its compute stream.
-void choose_streams(Job& job, const std::list<Job>& running);
+/// On each device the next launch goes to the tenant that has had least for its weight, and there
+/// to the highest priority. Connections take turns, and so do the jobs of each.
+class Dispatcher {
+ public:
+  Dispatcher();
+  ~Dispatcher();
 
-/// Queues steps from each job in turn, until each device has about a slice of work ahead of it. A
-/// job may take more than it has reserved if `memory_to_spare`. An error means that a device is
-/// lost.
-Status dispatch(std::list<Job>& running, std::size_t devices, bool memory_to_spare, Time now);
+  /// Gives each lane of a job that is about to start its compute stream and its place in line.
+  void enrol(Job& job, const std::list<Job>& running);
+
+  /// Queues steps until each device has about a slice of work ahead of it. A job may take more than
+  /// it has reserved if `memory_to_spare`. An error means that a device is lost.
+  Status run(std::list<Job>& running, std::size_t devices, bool memory_to_spare, Time now);
+
+ private:
+  class Desk;
+
+  std::vector<Desk> desks_;  ///< By device, and kept only for their memory.
+  std::uint64_t turns_ = 0;
+};
 
 }  // namespace telemat

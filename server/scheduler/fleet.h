@@ -5,6 +5,7 @@
 
 #include "server/scheduler/budget.h"
 #include "server/scheduler/links.h"
+#include "server/scheduler/shares.h"
 #include "server/scheduler/staging.h"
 
 namespace telemat {
@@ -32,11 +33,13 @@ struct DeviceState {
   Budget replicas{device.capacity_bytes()};
   Budget load{SIZE_MAX};  ///< The steps that are still to run, in estimated nanoseconds.
   StagingPool inlined;    ///< For inline operands and results.
+  Shares shares{device.rates().slice_seconds};
   std::uint64_t finished_jobs = 0;
 };
 
 struct Fleet {
   Links links;
+  Accounts accounts{};
   std::deque<DeviceState> devices{};
 
   /// By device.

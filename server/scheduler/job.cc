@@ -29,6 +29,8 @@ std::size_t Lane::queued_steps() const {
 Job::Job(Fleet& fleet, JobRequest request, PlanRef plan, Ticket ticket)
     : fleet_(fleet),
       request_(std::move(request)),
+      account_(fleet.accounts.of(request_.sender.tenant)),
+      connection_turn_(account_.last_turn_of(request_.sender.connection)),
       prepared_(std::move(plan)),
       plan_(prepared_->plan()),
       ticket_(std::move(ticket)),
@@ -40,8 +42,10 @@ Job::Job(Fleet& fleet, JobRequest request, PlanRef plan, Ticket ticket)
     if (steps.empty() && state.index != plan_.home) continue;
     std::size_t nanoseconds = 0;
     for (const StepId id : steps) nanoseconds += nanoseconds_of(plan_.steps[id]);
-    lanes_.push_back(
-        {.state = state, .load = state.load.reserve(nanoseconds).value(), .steps = steps});
+    lanes_.push_back({.state = state,
+                      .share = state.shares.of(account_),
+                      .load = state.load.reserve(nanoseconds).value(),
+                      .steps = steps});
   }
 }
 
@@ -76,6 +80,7 @@ StatusOr<bool> Job::start(Replicas& replicas) {
                                                                       : &DeviceState::tensors)) {
     return false;
   }
+  if (request_.signals != nullptr) request_.signals->running = true;
   pinned_ = std::move(pinned);
   memory_.use_pinned(pinned_at(0));
   stage_operands();
@@ -219,8 +224,14 @@ Status Job::retire_steps() {
 void Job::retire(Lane& lane, const Lane::Queued& queued) {
   const Step& step = plan_.steps[queued.id];
   const std::unique_ptr<Event> end = std::move(progress_[queued.id].end);
-  (std::holds_alternative<Launch>(step.action) ? lane.compute_seconds : lane.transfer_seconds) +=
-      end->seconds_since(*queued.start);
+  const double seconds = end->seconds_since(*queued.start);
+  if (std::holds_alternative<Launch>(step.action)) {
+    lane.compute_seconds += seconds;
+    lane.state.shares.retired(lane.share, step.seconds, seconds, lane.compute == Stream::kUrgent);
+  } else {
+    lane.transfer_seconds += seconds;
+  }
+  stall_ = {};
   if (Backlog* backlog = backlog_of(lane, step)) {
     backlog->seconds = --backlog->steps == 0 ? 0 : backlog->seconds - step.seconds;
   }

@@ -26,6 +26,8 @@ struct Lane {
   std::size_t queued_steps() const;
 
   DeviceState& state;
+  Share& share;
+  std::uint64_t last_turn = 0;
   Reservation load{};
   Stream compute = Stream::kCompute0;
   std::span<const StepId> steps{};
@@ -52,6 +54,12 @@ class Job {
     std::vector<std::size_t> rooms{};  ///< The devices', when it was placed.
   };
 
+  /// For how long its queued steps have been watched, and may be beyond the usual limit.
+  struct Stall {
+    double seconds = 0;
+    double grace_seconds = 0;
+  };
+
   Job(Fleet& fleet, JobRequest request, PlanRef plan, Ticket ticket);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
@@ -59,6 +67,10 @@ class Job {
   const Plan& plan() const { return plan_; }
   bool explains() const { return request_.explain; }
   std::uint32_t merged_jobs() const { return request_.merged_jobs; }
+  int priority() const { return request_.priority; }
+  Account& account() const { return account_; }
+  /// When a job of its connection last had a turn.
+  std::uint64_t& connection_turn() const { return connection_turn_; }
   const Ticket& ticket() const { return ticket_; }
   const JobMemory& memory() const { return memory_; }
   /// In order of devices. The home has one even if it has no steps.
@@ -83,11 +95,17 @@ class Job {
   StatusOr<bool> queue_step(Lane& lane, Time now, bool more);
   Status retire_steps();
   bool has_queued_steps() const { return queued_ > 0; }
+  /// Starts afresh whenever a step retires.
+  Stall& stall() { return stall_; }
   /// Whether another thread is copying its operands into its pinned memory.
   bool is_staging() const { return staging_ != nullptr && *staging_; }
 
   /// Stops queuing steps. The job ends once those on the devices have finished.
   void fail(const Status& status) { failure_.Update(status); }
+  /// Fails it if its owner has said to stop.
+  void heed() {
+    if (request_.signals != nullptr) fail(request_.signals->stop);
+  }
   bool failed() const { return !failure_.ok(); }
 
   /// Whether it has steps or an input on `device`.
@@ -122,6 +140,8 @@ class Job {
 
   Fleet& fleet_;
   JobRequest request_;
+  Account& account_;
+  std::uint64_t& connection_turn_;
   PlanRef prepared_;
   const Plan& plan_;
   Ticket ticket_;
@@ -136,6 +156,7 @@ class Job {
 
   std::size_t queued_ = 0;
   std::size_t retired_ = 0;
+  Stall stall_;
   std::optional<Time> started_;
   JobReport report_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "server/plan/planner.h"
-#include "server/scheduler/dispatch.h"
 #include "server/scheduler/placement.h"
 
 namespace telemat {
@@ -28,21 +27,25 @@ StatusOr<Pace> JobQueue::advance(Time now) {
   // A job can end with no event to wait for, and so make room for another.
   bool staging = false;
   for (bool ended = true; ended;) {
-    for (Job& job : running_) RETURN_IF_ERROR(job.retire_steps());
+    for (Job& job : running_) {
+      job.heed();
+      RETURN_IF_ERROR(job.retire_steps());
+    }
     RETURN_IF_ERROR(allocator_.advance());
     const std::size_t before = waiting_.size() + running_.size();
     RETURN_IF_ERROR(admit(now));
     ended = waiting_.size() + running_.size() < before;
     // Asked first, since the copies may end at any moment, and nothing tells of it.
     staging = std::ranges::any_of(running_, &Job::is_staging);
-    RETURN_IF_ERROR(
-        dispatch(running_, fleet_.devices.size(), waiting_.empty() && !allocator_.owes(), now));
+    RETURN_IF_ERROR(dispatcher_.run(running_, fleet_.devices.size(),
+                                    waiting_.empty() && !allocator_.owes(), now));
     for (auto job = running_.begin(); job != running_.end();) {
       const bool finished = job->finished();
       job = finished ? end(running_, job, now) : std::next(job);
       ended = ended || finished;
     }
   }
+  RETURN_IF_ERROR(hang_watch_.look(running_, now));
   return compiling_ || staging || std::ranges::any_of(running_, &Job::has_queued_steps)
              ? Pace::kWorking
              : Pace::kIdle;
@@ -60,6 +63,7 @@ JobQueue::Jobs::iterator JobQueue::end(Jobs& jobs, Jobs::iterator job, Time now)
 Status JobQueue::admit(Time now) {
   compiling_ = false;
   if (waiting_.empty() && wanted_replicas_.empty()) return OkStatus();
+  line_up_.order(waiting_, now);
   Gates gates(fleet_, allocator_, running_);
 
   for (auto job = waiting_.begin(); job != waiting_.end();) {
@@ -69,7 +73,7 @@ Status JobQueue::admit(Time now) {
         ++job;
         break;
       case Verdict::kStarted:
-        choose_streams(*job, running_);
+        dispatcher_.enrol(*job, running_);
         gates.started(*job);
         running_.splice(running_.end(), waiting_, job++);
         break;
@@ -88,6 +92,8 @@ Status JobQueue::admit(Time now) {
 }
 
 StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, Gates& gates) {
+  job.heed();
+  if (job.failed()) return Verdict::kEnded;
   if (!job.memory().has_replicas()) return Verdict::kPlaceAgain;
   ASSIGN_OR_RETURN(const bool prepared, job.prepared());
   compiling_ = compiling_ || !prepared;
@@ -107,6 +113,7 @@ StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, Gates& gates) {
     if (!job.memory().has_replicas()) return Verdict::kPlaceAgain;
   }
   gates.waits(job);
+  job.account().line.short_of_memory = true;
   return Verdict::kWait;
 }
 

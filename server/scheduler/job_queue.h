@@ -3,8 +3,10 @@
 #include <list>
 
 #include "server/scheduler/allocator.h"
+#include "server/scheduler/dispatch.h"
 #include "server/scheduler/gates.h"
-#include "server/scheduler/job.h"
+#include "server/scheduler/hang_watch.h"
+#include "server/scheduler/line_up.h"
 #include "server/scheduler/plan_cache.h"
 
 namespace telemat {
@@ -17,6 +19,8 @@ class JobQueue {
 
   /// From now on, keeps plans of up to so many steps together.
   void keep_plans(std::size_t steps) { plans_ = PlanCache(steps); }
+
+  void watch_for_hangs(Duration timeout) { hang_watch_ = HangWatch(timeout); }
 
   /// A job that cannot be planned is answered at once.
   void submit(JobRequest request);
@@ -47,6 +51,9 @@ class JobQueue {
   Replicas& replicas_;
   Allocator& allocator_;
   PlanCache plans_{0};
+  LineUp line_up_;
+  Dispatcher dispatcher_;
+  HangWatch hang_watch_{Duration::max()};
   Jobs waiting_;
   Jobs running_;
   std::vector<std::pair<std::weak_ptr<Value>, std::size_t>> wanted_replicas_;  ///< With the device.

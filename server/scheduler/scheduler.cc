@@ -24,6 +24,7 @@ StatusOr<std::unique_ptr<Scheduler>> Scheduler::open(const Devices& devices,
   ASSIGN_OR_RETURN(Links links, Links::probe(devices, options.peer_access, options.relay_bytes));
   auto scheduler = std::make_unique<Scheduler>(std::move(links));
   scheduler->jobs_.keep_plans(options.plan_steps);
+  scheduler->jobs_.watch_for_hangs(options.hang_timeout);
   for (const auto& device : devices) {
     ASSIGN_OR_RETURN(StagingPool uploads, pinned_pool(*device, options.transfer_bytes));
     ASSIGN_OR_RETURN(StagingPool downloads, pinned_pool(*device, options.transfer_bytes));
@@ -43,6 +44,7 @@ Scheduler::~Scheduler() {
 void Scheduler::submit(JobRequest request) {
   Status refusal = closed_;
   refusal.Update(check_device(request.device));
+  if (request.signals != nullptr) refusal.Update(request.signals->stop);
   if (!refusal.ok()) return request.done(refusal);
   std::vector<std::weak_ptr<Value>> pending;
   for (const JobRequest::Input& input : request.inputs) {
@@ -131,8 +133,8 @@ void Scheduler::copy(DirectTransfer transfer) {
 }
 
 void Scheduler::lose_device(const Status& cause) {
-  fault_ = error(reason::kDeviceFault, "the device failed and the server is restarting, without ",
-                 "its tensors: ", cause.message());
+  fault_ = error(reason::kDeviceFault, "the device failed and the server is restarting, with only ",
+                 "its durable tensors: ", cause.message());
   close(error(reason::kStopping, fault_.message()));
 }
 
@@ -212,6 +214,13 @@ void Scheduler::report(ServerStatus& status) const {
   }
   jobs_.report(status.devices);
   status.links = fleet_.links.report();
+}
+
+void Scheduler::report(std::map<Tenant, TenantStatus>& tenants) const {
+  for (const auto& [tenant, account] : fleet_.accounts.all()) {
+    if (tenant.empty()) continue;  // The server's own, for replicas.
+    tenants[tenant].device_seconds = account.device_seconds;
+  }
 }
 
 }  // namespace telemat

@@ -18,6 +18,9 @@ struct SchedulerOptions {
   bool peer_access = true;
   std::size_t plan_steps = 4096;                   ///< For the plans that are kept for reuse.
   std::size_t piece_bytes = std::size_t{4} << 20;  ///< The most in a piece of a direct transfer.
+  /// A device is lost once a job's queued steps have stood still for this long, and for a
+  /// generous multiple of what is queued besides.
+  Duration hang_timeout = std::chrono::seconds{30};
 };
 
 /// Owns every byte on the devices and decides what runs where and when. It is a state machine
@@ -39,6 +42,8 @@ class Scheduler {
   Status check_device(std::optional<std::uint32_t> index) const {
     return fleet_.check_device(index);
   }
+
+  void set_terms(const TenantTerms& terms) { fleet_.accounts.set_terms(terms); }
 
   void submit(JobRequest request);
 
@@ -83,6 +88,7 @@ class Scheduler {
 
   /// Adds the links, and its figures for each device, which must be listed already.
   void report(ServerStatus& status) const;
+  void report(std::map<Tenant, TenantStatus>& tenants) const;
 
  private:
   /// A chunk of an upload that has no memory yet, or of a download that is not present yet.
