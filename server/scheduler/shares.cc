@@ -1,6 +1,7 @@
 #include "server/scheduler/shares.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace telemat {
 namespace {
@@ -10,6 +11,11 @@ constexpr double kCreditSlicesWithoutMemory = 1000;
 
 /// An urgent launch's events also time its wait for a larger kernel to give way.
 constexpr double kMostUrgentEstimates = 4;
+
+void correct(Share& share, double estimate, double seconds) {
+  share.time += (seconds - estimate) / share.account.terms.weight;
+  share.account.device_seconds += seconds;
+}
 
 }  // namespace
 
@@ -28,18 +34,20 @@ void Shares::queued(Share& share, const Share* held, double estimate) {
   share.time += estimate / share.account.terms.weight;
 }
 
-void Shares::retired(Share& share, double estimate, double measured, bool urgent) {
-  double seconds = 0;
-  if (urgent) {
-    seconds = std::min(measured, kMostUrgentEstimates * estimate);
-    urgent_seconds_ += seconds;
-  } else {
-    // Its events also time the urgent launches that cut in, which their own tenants pay for.
-    seconds = std::max(measured - urgent_seconds_, std::min(measured, estimate / 2));
-    urgent_seconds_ = 0;
-  }
-  share.time += (seconds - estimate) / share.account.terms.weight;
-  share.account.device_seconds += seconds;
+void Shares::retired_urgent(Share& share, double estimate, double measured) {
+  const double seconds = std::min(measured, kMostUrgentEstimates * estimate);
+  urgent_seconds_ += seconds;
+  correct(share, estimate, seconds);
+}
+
+void Shares::retired(Share& share, double estimate, double measured, std::unique_ptr<Event> end) {
+  // Time in which launches on several streams overlapped is charged once.
+  const double own = last_end_ ? std::min(measured, end->seconds_since(*last_end_)) : measured;
+  if (own <= 0) return correct(share, estimate, 0);
+  last_end_ = std::move(end);
+  // Urgent launches that cut in are paid for by their own tenants.
+  const double net = own - std::exchange(urgent_seconds_, 0);
+  correct(share, estimate, std::max(net, std::min(own, estimate / 2)));
 }
 
 }  // namespace telemat

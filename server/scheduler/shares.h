@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
+#include "server/device/device.h"
 #include "server/scheduler/accounts.h"
 
 namespace telemat {
@@ -35,15 +37,20 @@ class Shares {
 
   /// `held` has the least time of those that have a launch waiting for room, or is null.
   void queued(Share& share, const Share* held, double estimate);
-  void retired(Share& share, double estimate, double measured, bool urgent);
+  void retired_urgent(Share& share, double estimate, double measured);
+  void retired(Share& share, double estimate, double measured, std::unique_ptr<Event> end);
   /// No launch is on the ordinary streams.
-  void rest() { urgent_seconds_ = 0; }
+  void rest() {
+    urgent_seconds_ = 0;
+    last_end_.reset();
+  }
 
  private:
   double slice_seconds_;
   std::map<const Account*, Share> shares_;
   double floor_ = 0;           ///< The time of the busy tenant that has had least. It only grows.
   double urgent_seconds_ = 0;  ///< Charged since an ordinary launch last retired.
+  std::unique_ptr<Event> last_end_;  ///< The latest of an ordinary launch.
 };
 
 }  // namespace telemat
