@@ -2,16 +2,19 @@
 #pragma once
 
 #include <atomic>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
 
+#include "server/engine/access.h"
 #include "server/engine/direct_copies.h"
 #include "server/engine/jobs.h"
 #include "server/engine/local_tickets.h"
 #include "server/engine/state.h"
 #include "server/engine/tensors.h"
 #include "server/engine/uploads.h"
+#include "server/engine/watchdog.h"
 #include "telemat/status.h"
 
 namespace telemat {
@@ -19,10 +22,14 @@ namespace telemat {
 struct EngineOptions {
   Limits limits{};
   std::string note{};  ///< Shown in the status, such as why there is no GPU.
-  /// Called once, on any thread, when a device is lost. Work in flight is answered by then.
+  /// Called once, on any thread, when a device is lost. Work in flight is answered by then, unless
+  /// the loss is a call that holds the engine's lock and does not return. It must not use the
+  /// engine.
   std::function<void(const Status&)> on_fault{};
   bool peer_access = true;  ///< Otherwise all copies between devices go through host memory.
   std::optional<std::string> local_directory{};  ///< Told to clients; see Engine::local_directory.
+  std::optional<std::filesystem::path> data_dir{};  ///< Without it, nothing can be durable.
+  std::uint32_t restarts = 0;                       ///< Shown in the status.
 };
 
 /// Thread-safe.
@@ -35,6 +42,7 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
+  Access& access() { return access_; }
   Jobs& jobs() { return jobs_; }
   Uploads& uploads() { return uploads_; }
   Tensors& tensors() { return tensors_; }
@@ -50,7 +58,9 @@ class Engine {
 
   const std::string& instance() const { return instance_; }
   const Limits& limits() const { return state_.limits; }
-  ServerStatus status();
+  /// What the caller may see: unless it is an admin, only its own tenant's counts and files.
+  ServerStatus status(const Caller& caller);
+  ServerStatus status() { return status({.admin = true}); }
 
   /// False once a device is lost.
   bool healthy() const { return healthy_; }
@@ -65,21 +75,34 @@ class Engine {
  private:
   Loop::Outlook advance();
   void refuse_from_now(const Status& status);
+  void note_fault(const Status& fault);
+  void report_fault(const Status& fault);
+  Status stuck() const;
+  std::vector<TenantStatus> tenants_seen_by(const Caller& caller);
 
   const std::string instance_ = random_id().substr(0, 16);
   const Time started_ = Clock::now();
   const std::string note_;
   const std::function<void(const Status&)> on_fault_;
   const std::optional<std::string> local_directory_;
+  const std::uint32_t restarts_;
   EngineState state_;
+  std::vector<DeviceStatus> facts_;  ///< Of the devices, without live readings.
+  std::unique_ptr<Workers> spill_workers_;
+  Access access_{state_};
   Jobs jobs_{state_};
   Uploads uploads_{state_};
   Tensors tensors_{state_};
   DirectCopies direct_copies_{state_};
   Time next_sweep_;
+  bool fault_noted_ = false;
+  std::atomic<bool> fault_reported_ = false;
   std::atomic<std::size_t> shared_memory_bytes_ = 0;
   std::atomic<bool> healthy_ = true;
   std::atomic<bool> ready_ = true;
+  /// The scheduler notices a hung kernel, but not a call to a device that never returns.
+  Watchdog watchdog_{state_.limits.hang_timeout, [this] { return state_.loop.current_turn(); },
+                     [this] { report_fault(stuck()); }};
 };
 
 }  // namespace telemat

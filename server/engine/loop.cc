@@ -86,6 +86,7 @@ std::unique_lock<std::mutex> Loop::acquire() {
 }
 
 Loop::Turn::Turn(Loop& loop, Kind kind) : loop_(loop), kind_(kind), lock_(loop.acquire()) {
+  loop_.count_edge();
   loop_.now_ = Clock::now();
   loop_.mailbox_.take();
 }
@@ -102,6 +103,7 @@ Loop::Turn::~Turn() {
                         (outlook.timers && !loop_.polled_.timers));
   }
   std::vector<std::function<void()>> due = std::exchange(loop_.due_, {});
+  loop_.count_edge();
   lock_.unlock();
   if (wake) loop_.mailbox_.wake();
   for (auto& completion : due) std::exchange(completion, nullptr)();

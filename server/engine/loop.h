@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -98,6 +99,12 @@ class Loop {
   void start(std::function<Outlook()> advance);
   void stop();
 
+  /// The number of the turn that holds the lock, if one does. Any thread may ask, and never waits.
+  std::optional<std::uint64_t> current_turn() const {
+    const std::uint64_t edges = edges_.load(std::memory_order_relaxed);
+    return edges % 2 == 1 ? std::optional(edges) : std::nullopt;
+  }
+
   /// When this turn began.
   Time now() const { return now_; }
 
@@ -122,6 +129,10 @@ class Loop {
  private:
   std::unique_lock<std::mutex> acquire();
   void poll(const std::stop_token& stop);
+  /// The lock makes an atomic addition needless.
+  void count_edge() {
+    edges_.store(edges_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
 
   std::mutex mutex_;
   std::atomic<int> contenders_ = 0;  ///< Threads that are waiting for the lock.
@@ -129,6 +140,7 @@ class Loop {
   std::function<Outlook()> advance_;
   int skipped_ = 0;  ///< Turns since the last that advanced.
   Time now_;
+  std::atomic<std::uint64_t> edges_ = 0;  ///< The beginnings and ends of turns.
   std::vector<std::function<void()>> due_;
   Outlook polled_;  ///< What the polling thread last saw. Only it writes this.
   std::atomic<std::size_t> offloaded_ = 0;  ///< And not yet done.

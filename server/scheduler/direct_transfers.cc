@@ -127,9 +127,16 @@ Status DirectTransfers::queue_piece(Route& route, Copy& copy, ByteRange range) {
   copy.unqueued_bytes -= range.size_bytes;
   std::vector<ByteRange> ranges = copy.upload ? copy.value->claim(range) : std::vector{range};
   if (ranges.empty()) return OkStatus();
-  // It is listed first, so that `abort` waits for the device if a call below fails.
+  // It is listed first, so that `abort` holds its answer back if a call below fails.
   Piece& piece = route.pieces.emplace_back(Piece{&copy, std::move(ranges)});
   ++copy.queued_pieces;
+  // Only a download gets here with a spilled value, since all its bytes are claimed.
+  if (HostCopy* host = copy.value->host_copy()) {
+    piece.event = host->read(
+        range.offset, copy.memory.bytes.subspan(range.offset - copy.offset, range.size_bytes));
+    return OkStatus();
+  }
+  piece.use = Value::Use(*copy.value);
   for (const ByteRange& bytes : piece.ranges) {
     std::byte* on_device = copy.value->address(bytes.offset);
     auto left = copy.memory.bytes.subspan(bytes.offset - copy.offset, bytes.size_bytes);
@@ -178,21 +185,39 @@ void DirectTransfers::remove(const Copy& copy) {
   copies_.erase(key);
 }
 
-void DirectTransfers::abort(const Status& status) {
+/// Returns whether the first piece that is left may yet be seen to finish.
+bool DirectTransfers::forget_finished(Route& route) {
+  for (; !route.pieces.empty(); route.pieces.pop_front()) {
+    const Piece& piece = route.pieces.front();
+    if (piece.event == nullptr) return false;
+    const StatusOr<bool> reached = piece.event->reached();
+    if (!reached.value_or(false)) return reached.ok();
+    --piece.copy->queued_pieces;
+  }
+  return false;
+}
+
+bool DirectTransfers::abort(const Status& status) {
+  bool moving = false;
   for (Route& route : routes_) {
-    // An answer tells the client that its memory is its own again, and events may no longer work.
-    if (!route.pieces.empty()) route.device.drain();
-    route.pieces.clear();
     route.lines.clear();
+    moving = forget_finished(route) || moving;
   }
   by_value_.clear();
   parked_.clear();
   to_review_.clear();
-  for (auto& [key, copy] : std::exchange(copies_, {})) {
+  for (auto next = copies_.begin(); next != copies_.end();) {
+    Copy& copy = next->second;
     if (copy.upload) copy.value->fail(status);
     copy.status.Update(status);
+    if (copy.queued_pieces > 0) {
+      ++next;
+      continue;
+    }
     copy.done(copy.status);
+    next = copies_.erase(next);
   }
+  return moving;
 }
 
 bool DirectTransfers::will_write(const Value& value) const {

@@ -45,8 +45,10 @@ class DirectTransfers {
   Status queue();
   /// Answers the transfers that are over, and says whether there were any.
   bool answer();
-  /// Waits for the devices that have pieces queued, and answers everything.
-  void abort(const Status& status);
+  /// Ends everything, without waiting. An answer tells a client that its memory is its own again,
+  /// so a copy that has pieces queued is answered only by a later call, once their events are
+  /// reached, and never if those no longer work. Returns whether a later call could answer more.
+  bool abort(const Status& status);
 
   bool will_write(const Value& value) const;
   bool has_queued_pieces() const;
@@ -71,6 +73,7 @@ class DirectTransfers {
   struct Piece {
     Copy* copy;
     std::vector<ByteRange> ranges;
+    Value::Use use{};
     std::unique_ptr<Event> event{};
   };
   /// One direction of one device.
@@ -92,6 +95,7 @@ class DirectTransfers {
   static ParkedKey key_of(const Part& part);
   static void line_up(Part& part);
   static std::uint64_t ready_bytes(const Part& part);
+  static bool forget_finished(Route& route);
   Status take_turn(Route& route);
   static Status queue_piece(Route& route, Copy& copy, ByteRange range);
   void changed(const Value& value, ByteRange range);

@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
 #include <thread>
 
@@ -11,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "server/setup/sizes.h"
 #include "telemat/status.h"
 
 namespace telemat {
@@ -32,37 +32,25 @@ std::size_t parse_count(const std::string& text, std::size_t most = std::size_t{
   return count;
 }
 
-std::size_t parse_size(const std::string& text, std::size_t least, std::size_t most) {
-  static const std::map<std::string, double> units{
-      {"", 1},         {"b", 1},    {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30},
-      {"tib", 0x1p40}, {"kb", 1e3}, {"mb", 1e6},     {"gb", 1e9},     {"tb", 1e12}};
-  const std::size_t split = std::min(text.find_first_not_of("0123456789. "), text.size());
-  const auto unit = units.find(absl::AsciiStrToLower(text.substr(split)));
-  double number = 0;
-  if (unit == units.end() || !absl::SimpleAtod(text.substr(0, split), &number)) {
-    refuse(text, "a size, such as 64MiB");
-  }
-  const double bytes = std::round(number * unit->second);
-  if (bytes < static_cast<double>(least) || bytes > static_cast<double>(most)) {
-    refuse(text, absl::StrCat("between ", format_bytes(least), " and ", format_bytes(most)));
-  }
-  return static_cast<std::size_t>(bytes);
+template <class T>
+T value_or_refusal(StatusOr<T> parsed) {
+  if (!parsed.ok()) throw std::invalid_argument(std::string(parsed.status().message()));
+  return *std::move(parsed);
 }
 
-Duration parse_time(const std::string& text) {
+Duration parse_time(const std::string& text, Duration least) {
   absl::Duration time;
   if (!absl::ParseDuration(text, &time) || time < absl::ZeroDuration() ||
       time > absl::Hours(24 * 365)) {
     refuse(text, "a time, such as 500ms or 30s");
   }
+  if (time < absl::FromChrono(least)) {
+    refuse(text, "at least " + absl::FormatDuration(absl::FromChrono(least)));
+  }
   return absl::ToChronoNanoseconds(time);
 }
 
-Address parse_address(const std::string& text) {
-  StatusOr<Address> address = Address::parse(text);
-  if (!address.ok()) throw std::invalid_argument(std::string(address.status().message()));
-  return *std::move(address);
-}
+Address parse_address(const std::string& text) { return value_or_refusal(Address::parse(text)); }
 
 DeviceChoice parse_devices(const std::string& text) {
   using Backend = DeviceChoice::Backend;
@@ -131,12 +119,22 @@ class Parser {
   void size(const std::string& name, std::size_t& to, std::size_t least, std::size_t most,
             const std::string& help) {
     add(name, "SIZE", help, absl::StrReplaceAll(format_bytes(to), {{" ", ""}}),
-        [&to, least, most](const auto& text) { to = parse_size(text, least, most); });
+        [&to, least, most](const auto& text) {
+          to = value_or_refusal(parse_size(text, least, most));
+        });
   }
 
-  void time(const std::string& name, Duration& to, const std::string& help) {
+  void time(const std::string& name, Duration& to, const std::string& help, Duration least = {}) {
     add(name, "TIME", help, absl::FormatDuration(absl::FromChrono(to)),
-        [&to](const auto& text) { to = parse_time(text); });
+        [&to, least](const auto& text) { to = parse_time(text, least); });
+  }
+
+  void path(const std::string& name, const std::string& kind,
+            std::optional<std::filesystem::path>& to, const std::string& help) {
+    add(name, kind, help, "", [&to](const std::string& text) {
+      if (text.empty()) refuse(text, "a path");
+      to = text;
+    });
   }
 
   void begin_group(std::string group) { group_ = std::move(group); }
@@ -158,6 +156,7 @@ void add_limits(Parser& parser, Limits& limits) {
   parser.count("max-queued-jobs", limits.max_queued_jobs, "Jobs accepted and not yet answered");
   parser.size("max-queued-bytes", limits.max_queued_bytes, 1, kGiB << 10, "Their size together");
   parser.time("max-job-time", limits.max_job_time, "The estimated time of one job");
+  parser.count("max-job-records", limits.max_job_records, "Submitted jobs that are remembered");
   parser.count("max-leases", limits.max_leases, "Open leases");
   parser.count("max-tensors", limits.max_tensors, "Leased tensors, and apart from them named ones");
   parser.count("max-streams", limits.max_streams, "Upload and Download calls at once");
@@ -171,6 +170,22 @@ void add_limits(Parser& parser, Limits& limits) {
               "Staging for transfers, for each device and direction");
   parser.time("transfer-timeout", limits.transfer_timeout, "How long a transfer may stall");
   parser.time("pending-timeout", limits.pending_timeout, "How long an unseen id is waited for");
+  parser.time("hang-timeout", limits.hang_timeout,
+              "How long a device may make no progress before the server restarts",
+              std::chrono::milliseconds{100});
+}
+
+void add_security(CLI::App& app, Parser& parser, SecurityFlags& security) {
+  parser.begin_group("Security");
+  parser.path("tokens", "FILE", security.tokens, "The tenants, their terms and their tokens");
+  parser.path("tls-cert", "FILE", security.tls_cert, "Serve TLS with this certificate chain");
+  parser.path("tls-key", "FILE", security.tls_key, "Its private key");
+  parser.path("tls-client-ca", "FILE", security.tls_client_ca,
+              "Require client certificates from this authority");
+  app.add_flag("--allow-anonymous", security.allow_anonymous,
+               "Serve callers who show no token or certificate, even beyond loopback")
+      ->envname(Parser::variable("allow-anonymous"))
+      ->group("Security");
 }
 
 }  // namespace
@@ -183,6 +198,9 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
 
   CLI::App app("Serves this node's GPUs for matrix work.", "telemat-server");
   app.set_version_flag("--version", version());
+  app.footer(
+      "Each flag can also be set as TELEMAT_<FLAG>. SIGHUP reloads the tokens and certificates.\n"
+      "To manage tokens, see: telemat-server token --help");
   Parser parser(app);
   parser
       .add("listen", "ADDR", "Serve gRPC here; repeat it, or separate with commas",
@@ -200,16 +218,23 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
   parser.add("devices", "SPEC", "auto, cuda, cuda:0,2, cpu or cpu:4", "auto",
              [&](const auto& text) { flags.devices = parse_devices(text); });
   parser.add("device-memory", "SIZE", "The memory to use on each device", "",
-             [&](const auto& text) { flags.device_memory = parse_size(text, 1, kMiB << 30); });
+             [&](const auto& text) {
+               flags.device_memory = value_or_refusal(parse_size(text, 1, kMiB << 30));
+             });
+  parser.add("spill-memory", "SIZE",
+             "Host memory for idle tensors, or 0; by default that of the devices, up to a quarter "
+             "of the host's",
+             "", [&](const auto& text) {
+               flags.spill_memory = value_or_refusal(parse_size(text, 0, kMiB << 30));
+             });
+  parser.path("data-dir", "DIR", flags.data_dir, "Keep durable tensors here");
   parser.add("peer-access", "auto|off", "Copy directly between devices where that works", "auto",
              [&](const auto& text) {
                if (text != "auto" && text != "off") refuse(text, "auto or off");
                flags.peer_access = text == "auto";
              });
-  app.add_flag("--allow-anonymous", flags.allow_anonymous, "Allow addresses beyond loopback")
-      ->envname(Parser::variable("allow-anonymous"))
-      ->group("Options");
-  parser.time("drain-timeout", flags.drain_timeout, "How long open calls may take after SIGTERM");
+  parser.time("drain-timeout", flags.drain_timeout,
+              "How long accepted work may take after SIGTERM");
   parser.add("log-format", "text|json", "The form of the log", "text", [&](const auto& text) {
     if (text != "text" && text != "json") refuse(text, "text or json");
     flags.json_logs = text == "json";
@@ -227,6 +252,7 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
              });
   parser.add("rpc-threads", "N", "Threads that serve gRPC", std::to_string(flags.rpc_threads),
              [&](const auto& text) { flags.rpc_threads = parse_count(text, 256); });
+  add_security(app, parser, flags.security);
   add_limits(parser, flags.limits);
 
   try {
@@ -235,6 +261,7 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
     return app.exit(stop) == 0 ? 0 : 2;
   }
   if (flags.listen.empty()) flags.listen.push_back({"127.0.0.1", 50051});
+  flags.limits.several_tenants = flags.security.tells_callers_apart();
   return flags;
 }
 

@@ -10,6 +10,7 @@
 
 #include "server/engine/limits.h"
 #include "server/setup/address.h"
+#include "server/setup/security.h"
 
 namespace telemat {
 
@@ -26,8 +27,10 @@ struct Flags {
   std::optional<std::string> local_directory = "";  ///< As in EngineOptions.
   DeviceChoice devices;
   std::optional<std::size_t> device_memory;
+  std::optional<std::size_t> spill_memory;  ///< Its default depends on the devices.
+  std::optional<std::filesystem::path> data_dir;
   bool peer_access = true;
-  bool allow_anonymous = false;
+  SecurityFlags security{};
   Duration drain_timeout = std::chrono::seconds{8};
   bool json_logs = false;
   std::string log_level = "info";

@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TELEMAT_TEST_BUILD") or ROOT / "build").resolve()
 SERVER = BUILD / "bin" / "telemat-server"
+FAULTY_SERVER = BUILD / "bin" / "telemat-faulty-server"
 COMMAND = BUILD / "bin" / "telemat"
 PROTOSET = BUILD / "share" / "telemat" / "telemat.protoset"
 README = ROOT / "README.md"

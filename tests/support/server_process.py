@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -11,19 +12,21 @@ from waiting import PATIENCE_SECONDS, wait_for
 
 ANY_PORT = "127.0.0.1:0"
 START_SECONDS = 120
+DEFAULT_FLAGS = {"listen": ANY_PORT, "http": ANY_PORT, "spill_memory": 0}
 
 
 class StartError(Exception):
     """The server exited before it was ready."""
 
 
-def _arguments(flags):
-    """Keywords as flags: a list repeats one, and None leaves it out."""
-    arguments = [SERVER]
-    for name, values in ({"listen": ANY_PORT, "http": ANY_PORT} | flags).items():
+def _arguments(flags, program=SERVER):
+    """Keywords as flags: a list repeats one, True gives it no value, and None leaves it out."""
+    arguments = [program]
+    for name, values in (DEFAULT_FLAGS | flags).items():
+        flag = f"--{name.replace('_', '-')}"
         for value in values if isinstance(values, list) else [values]:
             if value is not None:
-                arguments += [f"--{name.replace('_', '-')}", str(value)]
+                arguments += [flag] if value is True else [flag, str(value)]
     return arguments
 
 
@@ -42,11 +45,20 @@ def run_until_exit(env=None, **flags):
 class ServerProcess:
     """A server that is ready, on loopback ports that the system picked."""
 
-    def __init__(self, folder, env=None, **flags):
+    def __init__(self, folder, env=None, program=SERVER, **flags):
+        self.folder = folder
         self._log_path = folder / "server.log"
+        self._env, self._program, self._flags = env, program, flags
+        self._start()
+
+    def _start(self):
+        self._killed = False
         with self._log_path.open("wb") as log:
             self.process = subprocess.Popen(
-                _arguments(flags), env=clean_environment(env), stdin=subprocess.DEVNULL, stderr=log
+                _arguments(self._flags, self._program),
+                env=clean_environment(self._env),
+                stdin=subprocess.DEVNULL,
+                stderr=log,
             )
         try:
             wait_for(lambda: self._ready() or self.process.poll() is not None, True, START_SECONDS)
@@ -57,28 +69,47 @@ class ServerProcess:
             found = re.search(r"serving HTTP on (127\.0\.0\.1:\d+)", self.log())
             self.http_address = found and found[1]
         except BaseException:
-            self._kill()
+            self.kill()
             print(self.log())
             raise
 
     def _ready(self):
-        return re.search(r'\bready$|"ready"', self.log(), re.MULTILINE) is not None
+        return self.starts() > 0
 
-    def _kill(self):
+    def starts(self):
+        """How many times this process has become ready, which it does again after a fault."""
+        return len(re.findall(r'info ready$|"ready"', self.log(), re.MULTILINE))
+
+    def kill(self):
+        """Sends SIGKILL and waits. `stop` then has nothing to check."""
+        self._killed = True
         self.process.kill()
         self.process.wait()
+
+    def restart(self, **flags):
+        """Stops it unless it was killed, and starts another on the same ports, with a new log."""
+        self.stop()
+        self._flags |= {"listen": self.addresses, "http": self.http_address or "off"} | flags
+        self._start()
+
+    def hang_up(self):
+        """Sends SIGHUP, waits for the reload, and returns what that logged."""
+        start = len(self.log())
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: bool(re.search("(reloaded|cannot reload).*\n", self.log()[start:])), True)
+        return self.log()[start:]
 
     def log(self):
         return self._log_path.read_text(errors="replace")
 
-    def connect(self):
-        return RpcClient(self.address)
+    def connect(self, **options):
+        return RpcClient(self.address, **options)
 
-    def http_get(self, path):
+    def http_get(self, path, headers=None):
         """Returns the response, with its bytes in `body`."""
         connection = http.client.HTTPConnection(self.http_address, timeout=PATIENCE_SECONDS)
         try:
-            connection.request("GET", path)
+            connection.request("GET", path, headers=headers or {})
             response = connection.getresponse()
             response.body = response.read()
             return response
@@ -91,10 +122,12 @@ class ServerProcess:
 
     def stop(self):
         """Sends SIGTERM and expects exit code 0, which a sanitizer's report would change."""
+        if self._killed:
+            return
         self.process.terminate()
         try:
             code = self.process.wait(START_SECONDS)
         except subprocess.TimeoutExpired:
-            self._kill()
+            self.kill()
             code = "none: it hung"
         assert code == 0, f"the server's exit code is {code}. Its log ends:\n{self.log()[-20000:]}"

@@ -1,7 +1,6 @@
 #include "server/device/cpu/cpu_device.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -10,6 +9,7 @@
 #include <fstream>
 
 #include "core/clock.h"
+#include "core/host_memory.h"
 #include "kernels/cpu/kernels.h"
 #include "server/device/workers.h"
 
@@ -17,15 +17,6 @@ namespace telemat {
 namespace {
 
 constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
-
-std::size_t host_memory_bytes() {
-  auto bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (std::size_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  return bytes;
-}
 
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");
