@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -25,6 +26,14 @@ void share_malloc_arenas() {
 #endif
 }
 
+/// The usual soft limit is 1,024, which as many clients would use up.
+void allow_many_descriptors() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
 }  // namespace
 
 int run_server(int argc, char** argv, const OpenDevices& open_devices) try {
@@ -40,6 +49,7 @@ int run_server(int argc, char** argv, const OpenDevices& open_devices) try {
   const auto& flags = std::get<Flags>(parsed);
   wire::tune_process();
   share_malloc_arenas();
+  allow_many_descriptors();
   start_logging(flags.json_logs, flags.log_level);
   if (const Status status = supervise(flags, argv, open_devices); !status.ok()) {
     spdlog::error("{}", std::string(status.message()));

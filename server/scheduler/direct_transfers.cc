@@ -72,7 +72,7 @@ void DirectTransfers::changed(const Value& value, ByteRange range) {
 Status DirectTransfers::retire() {
   for (Route& route : routes_) {
     for (; !route.pieces.empty(); route.pieces.pop_front()) {
-      const auto& [copy, ranges, event] = route.pieces.front();
+      const auto& [copy, ranges, use, event] = route.pieces.front();
       ASSIGN_OR_RETURN(const bool reached, event->reached());
       if (!reached) break;
       if (--copy->queued_pieces == 0) review(*copy);
