@@ -22,7 +22,12 @@ StatusOr<ValueType> look_up(EngineState& state, JobRecord& job, std::size_t inpu
   Resident resident;
   if (const auto* name = std::get_if<NamedId>(&ref.id)) {
     ASSIGN_OR_RETURN(resident, state.names.find(job.sender.tenant, *name));
-    job.inputs[input] = resident.value;
+    if (resident.file != nullptr) resident.file->last_use = job.accepted;
+    if (resident.value != nullptr && resident.value->failure().ok()) {
+      job.inputs[input] = resident.value;
+    } else if (job.program.explain) {
+      job.inputs[input] = state.scheduler->imagine(resident.info.type, job.program.device);
+    }
   } else {
     const auto& id = std::get<LeasedId>(ref.id);
     ASSIGN_OR_RETURN(const SlotRef slot, state.leases.find(job.sender.tenant, id, job.accepted));
@@ -42,18 +47,67 @@ StatusOr<ValueType> look_up(EngineState& state, JobRecord& job, std::size_t inpu
   return ValueType{resident.info.type};
 }
 
-}  // namespace
-
-StatusOr<std::vector<ValueType>> look_up_inputs(EngineState& state, JobRecord& job) {
-  job.inputs.resize(job.program.inputs.size());
-  std::vector<ValueType> types(job.program.inputs.size());
-  for (std::size_t i = 0; i < types.size(); ++i) {
-    ASSIGN_OR_RETURN(types[i], look_up(state, job, i));
+Status load_inputs(EngineState& state, JobRecord& job) {
+  for (std::size_t i = 0; i < job.inputs.size(); ++i) {
+    const auto* ref = std::get_if<TensorRef>(&job.program.inputs[i]);
+    const auto* name = ref != nullptr ? std::get_if<NamedId>(&ref->id) : nullptr;
+    if (name == nullptr || std::holds_alternative<ValueRef>(job.inputs[i])) continue;
+    ASSIGN_OR_RETURN(Resident resident, state.durables.load(job.sender.tenant, *name));
+    job.inputs[i] = std::move(resident.value);
   }
-  return types;
+  return OkStatus();
 }
 
-Status link_slots(EngineState& state, JobRecord& job) {
+const TensorType& output_type(const JobRecord& job, std::size_t output) {
+  return job.recipe->types[job.program.outputs[output].value].tensor;
+}
+
+Resident resident_of(const TensorType& type, const ValueRef& value) {
+  if (value == nullptr) return {{.type = type}, nullptr};
+  return {{.type = type, .shards = shards_of(type, value->extents())}, value};
+}
+
+/// `outcome` is null before the job has run.
+NamedResults named_results(const JobRecord& job, const JobOutcome* outcome) {
+  NamedResults results;
+  for (std::size_t i = 0; i < job.program.outputs.size(); ++i) {
+    const auto* write = std::get_if<NameWrite>(&job.program.outputs[i].destination);
+    if (write == nullptr) continue;
+    results.writes.push_back(*write);
+    results.residents.push_back(
+        resident_of(output_type(job, i), outcome != nullptr ? outcome->outputs[i].value : nullptr));
+  }
+  return results;
+}
+
+/// Writes the job's ids, once its `names` are written.
+JobResult settle_outputs(EngineState& state, const JobRecord& job, JobOutcome& outcome,
+                         std::span<TensorInfo> names) {
+  JobResult result{{}, std::move(outcome.report), std::move(outcome.explanation)};
+  auto name = names.begin();
+  for (std::size_t i = 0; i < job.program.outputs.size(); ++i) {
+    const Destination& destination = job.program.outputs[i].destination;
+    const TensorType& type = output_type(job, i);
+    JobResult::Item& item = result.items.emplace_back(JobResult::Item{{type}});
+    if (job.program.explain) continue;
+    const JobOutcome::Output& output = outcome.outputs[i];
+    if (std::holds_alternative<NameWrite>(destination)) {
+      item.generation = name->generation;
+      item.durable = name->durable;
+      item.shards = std::move((name++)->shards);
+    } else if (const SlotRef& slot = job.output_slots[i]) {
+      Resident resident = resident_of(type, output.value);
+      item.shards = resident.info.shards;
+      state.leases.settle(*slot, std::move(resident));
+    } else if (output.bytes != nullptr) {
+      item.tensor = {type, std::as_bytes(std::span{*output.bytes}), output.bytes};
+      item.as_numbers = std::get<Reply>(destination).as_numbers;
+    }
+  }
+  return result;
+}
+
+Status link_leased(EngineState& state, JobRecord& job) {
   Leases& leases = state.leases;
   job.input_slots.reserve(job.program.inputs.size());
   for (const Input& input : job.program.inputs) {
@@ -88,6 +142,39 @@ Status link_slots(EngineState& state, JobRecord& job) {
   return OkStatus();
 }
 
+}  // namespace
+
+StatusOr<std::vector<ValueType>> look_up_inputs(EngineState& state, JobRecord& job) {
+  job.inputs.resize(job.program.inputs.size());
+  std::vector<ValueType> types(job.program.inputs.size());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    ASSIGN_OR_RETURN(types[i], look_up(state, job, i));
+  }
+  return types;
+}
+
+Status check_writes(EngineState& state, const JobRecord& job) {
+  const NamedResults results = named_results(job, nullptr);
+  if (results.writes.empty()) return OkStatus();
+  return state.durables.check(job.sender.tenant, results).status();
+}
+
+Status link_slots(EngineState& state, JobRecord& job) {
+  RETURN_IF_ERROR(load_inputs(state, job));
+  std::uint64_t disk_bytes = 0;
+  if (const NamedResults results = named_results(job, nullptr); !results.writes.empty()) {
+    ASSIGN_OR_RETURN(disk_bytes, state.durables.check(job.sender.tenant, results));
+  }
+  RETURN_IF_ERROR(link_leased(state, job));
+  job.disk_bytes = disk_bytes;
+  state.durables.reserve(job.sender.tenant, disk_bytes);
+  return OkStatus();
+}
+
+void release_disk(EngineState& state, JobRecord& job) {
+  state.durables.release(job.sender.tenant, std::exchange(job.disk_bytes, 0));
+}
+
 void fail_outputs(EngineState& state, const Tenant& tenant, std::span<const Output> outputs,
                   const Status& status) {
   for (const Output& output : outputs.first(std::min(outputs.size(), state.limits.max_nodes))) {
@@ -102,31 +189,20 @@ void show_output(EngineState& state, const JobRecord& job, std::size_t output,
                  const ValueRef& value) {
   const SlotRef& slot = job.output_slots[output];
   if (slot == nullptr) return;
-  const TensorType& type = job.recipe->types[job.program.outputs[output].value].tensor;
-  state.leases.show(*slot, {{.type = type, .shards = shards_of(type, value->extents())}, value});
+  state.leases.show(*slot, resident_of(output_type(job, output), value));
 }
 
-StatusOr<JobResult> commit(EngineState& state, const JobRecord& job, JobOutcome outcome) {
-  RETURN_IF_ERROR(state.names.check(job.sender.tenant, name_writes(job.program)));
-  JobResult result{{}, std::move(outcome.report), std::move(outcome.explanation)};
-  for (std::size_t i = 0; i < job.program.outputs.size(); ++i) {
-    const Output& output = job.program.outputs[i];
-    const TensorType& type = job.recipe->types[output.value].tensor;
-    JobResult::Item& item = result.items.emplace_back(JobResult::Item{{type}});
-    if (job.program.explain) continue;
-    const auto& [value, bytes, lent] = outcome.outputs[i];
-    if (value != nullptr) item.shards = shards_of(type, value->extents());
-    const Resident resident{{.type = type, .shards = item.shards}, value};
-    if (const auto* write = std::get_if<NameWrite>(&output.destination)) {
-      item.generation = state.names.write(job.sender.tenant, write->name, resident);
-    } else if (const SlotRef& slot = job.output_slots[i]) {
-      state.leases.settle(*slot, resident);
-    } else if (bytes != nullptr) {
-      item.tensor = {type, std::as_bytes(std::span{*bytes}), bytes};
-      item.as_numbers = std::get<Reply>(output.destination).as_numbers;
-    }
-  }
-  return result;
+void commit(EngineState& state, const RecordRef& job, JobOutcome outcome,
+            Completion<JobResult> done) {
+  NamedResults results = job->program.explain ? NamedResults{} : named_results(*job, &outcome);
+  if (results.writes.empty()) return done(settle_outputs(state, *job, outcome, {}));
+  auto written = [&state, job, outcome = std::make_shared<JobOutcome>(std::move(outcome)),
+                  done = std::move(done)](StatusOr<std::vector<TensorInfo>> names) {
+    if (!names.ok()) return done(names.status());
+    done(settle_outputs(state, *job, *outcome, *names));
+  };
+  state.durables.write(job->sender.tenant, std::move(results), std::exchange(job->disk_bytes, 0),
+                       std::move(written));
 }
 
 }  // namespace telemat

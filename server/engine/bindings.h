@@ -11,8 +11,15 @@ namespace telemat {
 /// The types of the job's inputs. It reads all the names now, and so sees one snapshot.
 StatusOr<std::vector<ValueType>> look_up_inputs(EngineState& state, JobRecord& job);
 
-/// Takes hold of the leased inputs, and promises the leased outputs.
+/// Whether the job's names could be written now. It needs the job's recipe.
+Status check_writes(EngineState& state, const JobRecord& job);
+
+/// The last step of acceptance, in the same turn as those two. It starts to load the durable
+/// inputs, takes hold of the leased ones, promises the leased outputs and reserves disk quota.
 Status link_slots(EngineState& state, JobRecord& job);
+
+/// Gives back the disk quota of a job that ends without a commit. It is harmless for any other.
+void release_disk(EngineState& state, JobRecord& job);
 
 /// The ids that a refused job would have written hold its error, for the jobs sent after it.
 void fail_outputs(EngineState& state, const Tenant& tenant, std::span<const Output> outputs,
@@ -22,7 +29,9 @@ void fail_outputs(EngineState& state, const Tenant& tenant, std::span<const Outp
 void show_output(EngineState& state, const JobRecord& job, std::size_t output,
                  const ValueRef& value);
 
-/// Writes all the job's ids and names, or none.
-StatusOr<JobResult> commit(EngineState& state, const JobRecord& job, JobOutcome outcome);
+/// Writes all the job's ids and names, or none. The scheduler may call it. `done` runs within a
+/// turn: at once, unless the disk must be waited for. From this call on, a cancel is too late.
+void commit(EngineState& state, const RecordRef& job, JobOutcome outcome,
+            Completion<JobResult> done);
 
 }  // namespace telemat

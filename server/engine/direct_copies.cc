@@ -66,7 +66,9 @@ void DirectCopies::start(Download& download) {
 
 void DirectCopies::copied(Download& download, const Status& status) {
   download.copying = false;
-  if (!status.ok() || download.provisional) return finish(download, status);
+  // The bytes of a durable tensor that is loading are not verified until it is whole.
+  const bool provisional = download.provisional && !download.tensor.info.durable;
+  if (!status.ok() || provisional) return finish(download, status);
   const std::shared_ptr<Download> held = download.entry->second;
   const auto resume = [this, weak = std::weak_ptr(held)](const Status& written) {
     if (const auto waiting = weak.lock()) finish(*waiting, written);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/engine/durables.h"
 #include "server/engine/limits.h"
 #include "server/engine/loop.h"
 #include "server/scheduler/scheduler.h"
@@ -19,6 +20,7 @@ struct EngineState {
   /// Not OK once new work is refused.
   Status accepting{};
   Loop loop{};
+  Durables durables{*this};
 
   Terms terms_of(const Tenant& tenant) const {
     const auto found = terms.find(tenant);

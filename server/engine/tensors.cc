@@ -16,6 +16,16 @@ void when_shown(const SlotRef& slot, const TensorRef& ref, const Completion<Pin>
   slot->waiters.push_back([=] { when_shown(slot, ref, done, interest); }, interest);
 }
 
+Status erase_leased(EngineState& state, const Tenant& tenant, const TensorRef& ref) {
+  const auto& id = std::get<LeasedId>(ref.id);
+  ASSIGN_OR_RETURN(const SlotRef slot, state.leases.find(tenant, id, state.loop.now()));
+  if (slot == nullptr) return error(reason::kIdNotFound, "id ", id.id, " is not in use");
+  if (slot->content && !slot->failed()) {
+    RETURN_IF_ERROR(check_expected(ref.type, (*slot->content)->info));
+  }
+  return state.leases.release(tenant, id, state.loop.now()).status();
+}
+
 }  // namespace
 
 Status check_range(const char* what, ByteRange range, const TensorType& type) {
@@ -28,7 +38,7 @@ Status check_range(const char* what, ByteRange range, const TensorType& type) {
 void when_found(EngineState& state, const Tenant& tenant, const TensorRef& ref,
                 const Completion<Pin>& done, const Interest& interest) {
   if (const auto* name = std::get_if<NamedId>(&ref.id)) {
-    return done(pin_of(state.names.find(tenant, *name), ref, nullptr));
+    return done(pin_of(state.durables.load(tenant, *name), ref, nullptr));
   }
   const StatusOr<SlotRef> slot =
       state.leases.find_or_await(tenant, std::get<LeasedId>(ref.id), state.loop.now());
@@ -86,6 +96,11 @@ void Tensors::pin(const Tenant& tenant, const TensorRef& ref, bool early,
                   Completion<PinnedTensor> done) {
   const Loop::Turn turn(state_.loop);
   Loop& loop = state_.loop;
+  if (const auto* name = std::get_if<NamedId>(&ref.id); name != nullptr && !early) {
+    StatusOr<Pin> found = pin_of(state_.names.find(tenant, *name), ref, nullptr);
+    if (!found.ok()) return loop.complete(std::move(done), found.status());
+    return loop.complete(std::move(done), loop.guard(std::make_unique<Pin>(*std::move(found))));
+  }
   when_found(state_, tenant, ref, [&loop, early, done = std::move(done)](StatusOr<Pin> found) {
     if (!found.ok()) return loop.complete(done, found.status());
     const auto answer = [&loop, done, tensor = *found](const Status& written) {
@@ -119,20 +134,14 @@ std::vector<TensorInfo> Tensors::list(const Tenant& tenant, const std::string& p
   return state_.names.list(tenant, prefix, after, most);
 }
 
-Status Tensors::erase(const Tenant& tenant, const TensorRef& ref) {
+void Tensors::erase(const Tenant& tenant, const TensorRef& ref, Completion<std::monostate> done) {
   const Loop::Turn turn(state_.loop);
-  if (const auto* name = std::get_if<NamedId>(&ref.id)) {
-    ASSIGN_OR_RETURN(const Resident resident, state_.names.find(tenant, *name));
-    RETURN_IF_ERROR(check_expected(ref.type, resident.info));
-    return state_.names.erase(tenant, *name);
-  }
-  const auto& id = std::get<LeasedId>(ref.id);
-  ASSIGN_OR_RETURN(const SlotRef slot, state_.leases.find(tenant, id, state_.loop.now()));
-  if (slot == nullptr) return error(reason::kIdNotFound, "id ", id.id, " is not in use");
-  if (slot->content && !slot->failed()) {
-    RETURN_IF_ERROR(check_expected(ref.type, (*slot->content)->info));
-  }
-  return state_.leases.release(tenant, id, state_.loop.now()).status();
+  auto answer = [&loop = state_.loop, done = std::move(done)](const Status& erased) {
+    if (!erased.ok()) return loop.complete(done, erased);
+    loop.complete(done, std::monostate{});
+  };
+  if (std::holds_alternative<LeasedId>(ref.id)) return answer(erase_leased(state_, tenant, ref));
+  state_.durables.erase(tenant, ref, std::move(answer));
 }
 
 }  // namespace telemat

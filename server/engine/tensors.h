@@ -26,7 +26,8 @@ Status check_range(const char* what, ByteRange range, const TensorType& type);
 
 // These need a turn, and call back within one.
 
-/// Waits until `ref` has a value, which may be pending. It never calls back inside the scheduler.
+/// Waits until `ref` has a value, which may be pending, and so starts to load a durable tensor. It
+/// never calls back inside the scheduler.
 void when_found(EngineState& state, const Tenant& tenant, const TensorRef& ref,
                 const Completion<Pin>& done, const Interest& interest = {});
 /// Waits until the upload or the job that writes `tensor` has ended. It may call back inside the
@@ -47,11 +48,11 @@ class Tensors {
                      std::span<const std::uint64_t> release);
   Status close_lease(const Tenant& tenant, const std::string& lease);
 
-  /// Completes once the tensor is whole.
+  /// Completes once the tensor is whole. It does not load a durable one, which may have no value.
   void pin(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done);
 
-  /// The same, or as soon as the first rows of a job's result are final. Then the bytes count only
-  /// if `confirm` succeeds.
+  /// For reading: completes once the tensor is whole and loaded, or as soon as the first rows of a
+  /// job's result are final. Then the bytes count only if `confirm` succeeds.
   void pin_early(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done);
 
   /// Completes once the job that writes the tensor has ended, with its error if it has failed.
@@ -69,7 +70,8 @@ class Tensors {
 
   std::vector<TensorInfo> list(const Tenant& tenant, const std::string& prefix,
                                const std::string& after, std::size_t most);
-  Status erase(const Tenant& tenant, const TensorRef& ref);
+  /// A durable name is gone from the disk too by the time that it completes.
+  void erase(const Tenant& tenant, const TensorRef& ref, Completion<std::monostate> done);
 
  private:
   void pin(const Tenant& tenant, const TensorRef& ref, bool early, Completion<PinnedTensor> done);

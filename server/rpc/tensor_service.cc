@@ -29,7 +29,8 @@ Status open_lease(Call& call, const v1::OpenLeaseRequest& request,
   *response.mutable_ttl() = TimeUtil::MillisecondsToDuration(ttl.count());
   if (const auto& directory = call.engine().local_directory()) {
     ASSIGN_OR_RETURN(const LocalTicket ticket,
-                     call.engine().local_tickets().of_lease(call.tenant(), response.lease()));
+                     call.engine().local_tickets().of_lease(call.tenant(), call.credentials(),
+                                                            response.lease()));
     v1::LocalAccess& local = *response.mutable_local();
     local.set_directory(*directory);
     local.set_ticket(ticket.number);
@@ -78,11 +79,15 @@ Task get_tensor(Call& call) {
 
 Status list_tensors(Call& call, const v1::ListTensorsRequest& request,
                     v1::ListTensorsResponse& response) {
+  const Tenant& tenant = request.tenant().empty() ? call.tenant() : request.tenant();
+  if (tenant != call.tenant() && !call.caller().admin) {
+    return error(reason::kNotAdmin, "only an admin may list another tenant's names");
+  }
   const std::size_t size = request.page_size() == 0
                                ? kLargestPage
                                : std::min<std::size_t>(request.page_size(), kLargestPage);
   std::vector<TensorInfo> page =
-      call.engine().tensors().list(call.tenant(), request.prefix(), request.page_token(), size + 1);
+      call.engine().tensors().list(tenant, request.prefix(), request.page_token(), size + 1);
   if (page.size() > size) {
     page.pop_back();
     response.set_next_page_token(page.back().name);
@@ -91,10 +96,17 @@ Status list_tensors(Call& call, const v1::ListTensorsRequest& request,
   return OkStatus();
 }
 
-Status delete_tensor(Call& call, const v1::DeleteTensorRequest& request,
-                     v1::DeleteTensorResponse& /*response*/) {
-  ASSIGN_OR_RETURN(const TensorRef ref, wire::decode(request.tensor()));
-  return call.engine().tensors().erase(call.tenant(), ref);
+Task delete_tensor(Call& call) {
+  v1::DeleteTensorRequest request;
+  const Status status = co_await call.receive(request);
+  CO_RETURN_IF_ERROR(status);
+  CO_ASSIGN_OR_RETURN(const TensorRef ref, wire::decode(request.tensor()));
+  Pending<std::monostate> pending = call.pending<std::monostate>();
+  call.engine().tensors().erase(call.tenant(), ref, pending.completion());
+  const StatusOr<std::monostate> erased = co_await pending;
+  CO_RETURN_IF_ERROR(erased.status());
+  v1::DeleteTensorResponse response;
+  co_return call.reply(response);
 }
 
 }  // namespace
@@ -110,7 +122,7 @@ std::span<const Method> tensor_methods() {
       TELEMAT_IMMEDIATE(CloseLease, close_lease),
       TELEMAT_IMMEDIATE(GetUpload, get_upload),
       TELEMAT_IMMEDIATE(ListTensors, list_tensors),
-      TELEMAT_IMMEDIATE(DeleteTensor, delete_tensor),
+      {"/telemat.v1.TensorService/DeleteTensor", delete_tensor},
       {"/telemat.v1.TensorService/GetTensor", get_tensor},
   });
   return kMethods;

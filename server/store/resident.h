@@ -5,10 +5,13 @@
 
 namespace telemat {
 
+struct StoredFile;
+
 /// A tensor that the server holds. Several may share one value.
 struct Resident {
   TensorInfo info;
-  ValueRef value;
+  ValueRef value;                      ///< Null for a durable tensor that is not loaded.
+  std::shared_ptr<StoredFile> file{};  ///< Null unless it is durable.
 };
 
 /// Refuses a resident that is not what the client `expected`, if it said.
