@@ -27,6 +27,13 @@ class Ration {
     return held == 0 || held + amount <= limit_ - used_ - amount;
   }
 
+  /// Why `allows` said no: kBusy if only what others hold is in the way, so that waiting may help.
+  const Reason& refusal(const Tenant& tenant, std::size_t amount = 1) const {
+    const std::size_t held = held_by(tenant);
+    const bool fits_alone = held + amount <= (held == 0 ? limit_ : limit_ / 2);
+    return shared_ && fits_alone ? reason::kBusy : reason::kLimitExceeded;
+  }
+
   /// It does not ask `allows`.
   void take(const Tenant& tenant, std::size_t amount = 1) {
     used_ += amount;

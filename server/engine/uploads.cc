@@ -63,18 +63,20 @@ StatusOr<Upload> Uploads::open(const Tenant& tenant, const LeasedId& id, const T
   ASSIGN_OR_RETURN(SlotRef slot, state_.leases.find(tenant, id, now));
   if (slot == nullptr || slot->awaited()) {
     RETURN_IF_ERROR(state_.accepting);
-    if (open_.size() >= state_.limits.max_uploads && size() >= state_.limits.max_uploads) {
-      return error(reason::kBusy, "the server takes at most ", state_.limits.max_uploads,
-                   " uploads at once (--max-uploads); try again soon");
+    if (!ration_.allows(tenant)) forget_ended();
+    if (!ration_.allows(tenant)) {
+      return error(reason::kBusy, "the server takes at most ", ration_.limit(),
+                   " uploads at once (--max-uploads)", ration_.note(), "; try again soon");
     }
     ASSIGN_OR_RETURN(slot, state_.leases.find_or_await(tenant, id, now));
     slot->uploaded = true;
     slot->deadline = now + state_.limits.transfer_timeout;
-    StatusOr<ValueRef> value = state_.scheduler->allocate(type, placement);
+    StatusOr<ValueRef> value = state_.scheduler->allocate(tenant, type, placement);
     if (value.ok()) {
       const TensorInfo info{.type = type, .shards = shards_of(type, (*value)->extents())};
       state_.leases.settle(*slot, Resident{info, *std::move(value)});
-      open_.push_back({id.lease, slot});
+      open_.push_back({tenant, id.lease, slot});
+      ration_.take(tenant);
     } else {
       state_.leases.settle(*slot, value.status());
     }
@@ -133,18 +135,31 @@ StatusOr<UploadProgress> Uploads::progress(const Tenant& tenant, const LeasedId&
   return progress_of(*(*slot->content)->value);
 }
 
+void Uploads::forget_ended() {
+  open_.remove_if([this](const Open& each) {
+    if (filling(each.slot.lock()) != nullptr) return false;
+    ration_.give_back(each.tenant);
+    return true;
+  });
+}
+
 std::size_t Uploads::size() {
-  open_.remove_if([](const Open& each) { return filling(each.slot.lock()) == nullptr; });
+  forget_ended();
   return open_.size();
+}
+
+void Uploads::report(std::map<Tenant, TenantStatus>& tenants) {
+  forget_ended();
+  for (const Open& each : open_) ++tenants[each.tenant].uploads;
 }
 
 void Uploads::expire() {
   if (size() == 0) return;
   std::set<std::string_view> held_up;
-  for (const auto& [lease, weak] : open_) {
+  for (const auto& [tenant, lease, weak] : open_) {
     if (!filling(weak.lock())->has_memory()) held_up.insert(lease);
   }
-  for (const auto& [lease, weak] : open_) {
+  for (const auto& [tenant, lease, weak] : open_) {
     const SlotRef slot = weak.lock();
     const ValueRef value = filling(slot);
     if (value == nullptr) continue;
@@ -170,7 +185,8 @@ void Uploads::expire() {
 }
 
 void Uploads::fail_all(const Status& status) {
-  for (const auto& [lease, weak] : std::exchange(open_, {})) {
+  for (const auto& [tenant, lease, weak] : std::exchange(open_, {})) {
+    ration_.give_back(tenant);
     if (const SlotRef slot = weak.lock(); filling(slot) != nullptr)
       fail_upload(state_, *slot, status);
   }

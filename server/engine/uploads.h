@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/program.h"
+#include "core/ration.h"
 #include "server/engine/chunk.h"
 #include "server/engine/state.h"
 
@@ -33,7 +34,8 @@ StatusOr<ValueRef> admit_write(EngineState& state, const Upload& upload);
 /// Fills leased tensors. Thread-safe; completions run outside the engine's lock.
 class Uploads {
  public:
-  explicit Uploads(EngineState& state) : state_(state) {}
+  explicit Uploads(EngineState& state)
+      : state_(state), ration_(state.limits.max_uploads, state.limits.several_tenants) {}
 
   /// Opens an upload, reserving its memory, or joins the one that has this id and type.
   StatusOr<Upload> open(const Tenant& tenant, const LeasedId& id, const TensorType& type,
@@ -57,17 +59,22 @@ class Uploads {
   // These need a turn.
   std::size_t size();
   bool any() const { return !open_.empty(); }
+  void report(std::map<Tenant, TenantStatus>& tenants);
   void expire();
   void fail_all(const Status& status);
 
  private:
   struct Open {
+    Tenant tenant;
     std::string lease;
     std::weak_ptr<Slot> slot;
   };
 
+  void forget_ended();
+
   EngineState& state_;
   std::list<Open> open_;
+  Ration ration_;  ///< Of `open_`.
 };
 
 }  // namespace telemat

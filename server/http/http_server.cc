@@ -1,6 +1,7 @@
 #include "server/http/http_server.h"
 
 #include <httplib.h>
+#include <openssl/ssl.h>
 
 namespace telemat::http {
 namespace {
@@ -14,11 +15,78 @@ httplib::Server::Handler probe(const Engine& engine, bool (Engine::*test)() cons
   };
 }
 
+/// Nothing unless a certificate came and was verified; empty if it has no common name.
+std::optional<std::string> verified_subject(const SSL* connection) {
+  const X509* certificate = connection == nullptr ? nullptr : SSL_get0_peer_certificate(connection);
+  if (certificate == nullptr || SSL_get_verify_result(connection) != X509_V_OK) return std::nullopt;
+  const X509_NAME* subject = X509_get_subject_name(certificate);
+  const int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+  if (index < 0) return "";
+  unsigned char* text = nullptr;
+  const int size =
+      ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
+  std::string name(text, text + std::max(size, 0));
+  OPENSSL_free(text);
+  return name;
+}
+
+StatusOr<Caller> http_caller(const Access& access, const httplib::Request& request) {
+  Credentials shown;
+  if (request.get_header_value_count("Authorization") > 1) {
+    return error(reason::kBadCredentials, "the request has several authorization headers");
+  }
+  if (request.has_header("Authorization")) {
+    ASSIGN_OR_RETURN(shown.token, token_in_header(request.get_header_value("Authorization"), true));
+  } else {
+    shown.subject = verified_subject(static_cast<const SSL*>(request.ssl));
+  }
+  return access.identify(shown);
+}
+
+using CallerHandler = std::function<void(const Caller&, httplib::Response&)>;
+
+httplib::Server::Handler for_callers(const Access& access, CallerHandler answer) {
+  return [&access, answer = std::move(answer)](const httplib::Request& request,
+                                               httplib::Response& response) {
+    response.set_header("Cache-Control", "no-store");
+    const StatusOr<Caller> caller = http_caller(access, request);
+    if (caller.ok()) return answer(*caller, response);
+    response.status = 401;
+    response.set_header("WWW-Authenticate", R"(Basic realm="telemat")");
+    response.set_header("WWW-Authenticate", R"(Bearer realm="telemat")");
+    response.set_content(absl::StrCat(caller.status().message(), "\n"), "text/plain");
+  };
+}
+
+/// Each handshake takes the certificates of its moment, and none resumes an older one's session.
+bool set_up_tls(SSL_CTX& context, Access& access) {
+  const auto present = [](SSL* connection, void* object) {
+    const auto rules = static_cast<const Access*>(object)->rules();
+    return rules->certificates->present_on(*connection).ok() ? 1 : 0;
+  };
+  SSL_CTX_set_cert_cb(&context, present, &access);
+  SSL_CTX_set_session_cache_mode(&context, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_options(&context, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
+  return SSL_CTX_set_num_tickets(&context, 0) == 1 &&
+         SSL_CTX_set_min_proto_version(&context, TLS1_2_VERSION) == 1;
+}
+
+/// Newer releases of the library pass the context this way.
+[[maybe_unused]] bool set_up_tls(void* context, Access& access) {
+  return set_up_tls(*static_cast<SSL_CTX*>(context), access);
+}
+
+std::unique_ptr<httplib::Server> make_http_server(Access& access) {
+  if (access.rules()->certificates == nullptr) return std::make_unique<httplib::Server>();
+  return std::make_unique<httplib::SSLServer>(
+      [&access](auto&& context) -> bool { return set_up_tls(context, access); });
+}
+
 }  // namespace
 
 StatusOr<std::unique_ptr<HttpServer>> HttpServer::start(Engine& engine, const std::string& host,
                                                         int port) {
-  auto server = std::make_unique<httplib::Server>();
+  std::unique_ptr<httplib::Server> server = make_http_server(engine.access());
   // The library's default is SO_REUSEPORT, which lets a second server share the port.
   server->set_socket_options([](int socket) {
     const int yes = 1;
@@ -30,9 +98,10 @@ StatusOr<std::unique_ptr<HttpServer>> HttpServer::start(Engine& engine, const st
   server->set_read_timeout(2);
   server->Get("/healthz", probe(engine, &Engine::healthy, "a device has failed\n"));
   server->Get("/readyz", probe(engine, &Engine::ready, "not accepting jobs\n"));
-  server->Get("/v1/status", [&engine](const httplib::Request&, httplib::Response& response) {
-    response.set_content(to_json(engine.status()) + "\n", "application/json");
-  });
+  const auto status = [&engine](const Caller& caller, httplib::Response& response) {
+    response.set_content(to_json(engine.status(caller)) + "\n", "application/json");
+  };
+  server->Get("/v1/status", for_callers(engine.access(), status));
   if (port == 0) {
     port = server->bind_to_any_port(host);
   } else if (!server->bind_to_port(host, port)) {

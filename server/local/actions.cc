@@ -4,14 +4,37 @@
 
 namespace telemat::local {
 
+Status too_many_connections(const Ration& seats) {
+  return error(reason::kBusy, "the local socket takes at most ", seats.limit(),
+               " connections (--max-local-clients)", seats.note(), "; try again soon, or use gRPC");
+}
+
 Actions::~Actions() {
   regions_->close();
-  if (greeted()) engine_.direct_copies().cancel(client_, std::nullopt);
+  if (!greeted()) return;
+  seats_.give_back(*tenant_);
+  engine_.direct_copies().cancel(client_, std::nullopt);
+}
+
+bool Actions::is_accepted(const Tenant& tenant) {
+  const std::uint64_t revision = engine_.access().revision();
+  const StatusOr<Caller> caller = engine_.access().identify(shown_);
+  if (!caller.ok() || caller->tenant != tenant) return false;
+  accepted_at_ = revision;
+  return true;
+}
+
+bool Actions::revoked() {
+  return greeted() && accepted_at_ != engine_.access().revision() && !is_accepted(*tenant_);
 }
 
 Status Actions::hello(std::uint64_t tag, const v1::LocalHello& request) {
   if (greeted()) return error(reason::kBadRequest, "only the first request may be a hello");
   ASSIGN_OR_RETURN(const LocalTicket ticket, engine_.local_tickets().redeem(request.ticket()));
+  shown_ = ticket.shown;
+  if (!is_accepted(ticket.tenant)) return token_revoked();
+  if (!seats_.allows(ticket.tenant)) return too_many_connections(seats_);
+  seats_.take(ticket.tenant);
   tenant_ = ticket.tenant;
   v1::LocalResponse response;
   response.set_proof(ticket.proof);

@@ -27,16 +27,16 @@ Status parse_request(const Packet& packet, v1::LocalRequest& request) {
 
 }  // namespace
 
-Connection::Connection(Engine& engine, Mapper& mapper, std::uint64_t client, Descriptor socket,
-                       std::function<void()> wake)
+Connection::Connection(Engine& engine, Mapper& mapper, Ration& seats, std::uint64_t client,
+                       Descriptor socket, std::function<void()> wake)
     : timeout_(engine.limits().transfer_timeout),
       hello_deadline_(Clock::now() + kHelloTime),
       replies_(std::make_shared<Replies>(std::move(socket), engine.instance(), std::move(wake))),
-      actions_(engine, mapper, client, replies_) {}
+      actions_(engine, mapper, seats, client, replies_) {}
 
 std::optional<Connection::Wants> Connection::serve() {
   const Time now = Clock::now();
-  if (!replies_->flush()) return std::nullopt;
+  if (!replies_->flush() || dismiss_if_revoked()) return std::nullopt;
   start_held();
   if (now >= patience_for_held()) {
     const Status busy = error(reason::kBusy, "none of this connection's ", kMostOpen,
@@ -49,7 +49,7 @@ std::optional<Connection::Wants> Connection::serve() {
     Packet packet;
     const Passage passage = receive_packet(socket(), packet);
     if (passage == Passage::kLater) break;
-    if (passage == Passage::kClosed || !take(packet)) return std::nullopt;
+    if (passage == Passage::kClosed || dismiss_if_revoked() || !take(packet)) return std::nullopt;
     start_held();
   }
 
@@ -70,6 +70,12 @@ std::optional<Connection::Wants> Connection::serve() {
 /// While no more can be held nothing is read, and a cancel must not wait behind that for ever.
 Time Connection::patience_for_held() const {
   return held_.size() == kMostHeld ? held_since_ + timeout_ : Time::max();
+}
+
+bool Connection::dismiss_if_revoked() {
+  if (!actions_.revoked()) return false;
+  dismiss(token_revoked());
+  return true;
 }
 
 bool Connection::may_read() {

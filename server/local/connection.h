@@ -21,13 +21,14 @@ class Connection {
   };
 
   /// `wake` is called on any thread, and never after destruction.
-  Connection(Engine& engine, Mapper& mapper, std::uint64_t client, Descriptor socket,
+  Connection(Engine& engine, Mapper& mapper, Ration& seats, std::uint64_t client, Descriptor socket,
              std::function<void()> wake);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() { replies_->close(); }
 
   int socket() const { return replies_->socket(); }
+  bool greeted() const { return actions_.greeted(); }
   bool idle() const { return replies_->load().unanswered == 0; }
 
   /// Does a fair share of what can be done without waiting. Nothing means that it must be closed.
@@ -38,6 +39,7 @@ class Connection {
 
  private:
   bool may_read();
+  bool dismiss_if_revoked();
   /// False if the connection must be closed.
   bool take(Packet& packet);
   Status admit(v1::LocalRequest& request, Packet& packet);

@@ -44,6 +44,7 @@ class SocketThread final : public LocalServer {
         !control(EPOLL_CTL_ADD, listener_.socket(), kListenerKey, EPOLLIN)) {
       return absl::UnavailableError("cannot watch the local socket: " + last_failure());
     }
+    revocations_ = engine_.access().watch([this] { wake_everyone(); });
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
     return OkStatus();
   }
@@ -77,6 +78,11 @@ class SocketThread final : public LocalServer {
     const std::scoped_lock lock(woken_mutex_);
     if (woken_.empty()) eventfd_write(bell_.get(), 1);
     woken_.push_back(key);
+  }
+
+  void wake_everyone() {
+    const std::scoped_lock lock(clients_mutex_);
+    for (const auto& [key, client] : clients_) wake(key);
   }
 
   std::vector<std::uint64_t> take_woken() {
@@ -135,12 +141,10 @@ class SocketThread final : public LocalServer {
 
   void add(Descriptor socket) {
     const std::uint64_t key = ++last_key_;
-    Client client{std::make_unique<Connection>(engine_, mapper_, key, std::move(socket),
+    Client client{std::make_unique<Connection>(engine_, mapper_, seats_, key, std::move(socket),
                                                [this, key] { wake(key); })};
-    if (const std::size_t most = engine_.limits().max_local_clients; clients_.size() >= most) {
-      return client.connection->dismiss(
-          error(reason::kBusy, "the local socket takes at most ", most,
-                " connections (--max-local-clients); try again soon, or use gRPC"));
+    if (clients_.size() >= seats_.limit() && !evict_stranger()) {
+      return client.connection->dismiss(too_many_connections(seats_));
     }
     if (!control(EPOLL_CTL_ADD, client.connection->socket(), key, client.events)) return;
     {
@@ -148,6 +152,17 @@ class SocketThread final : public LocalServer {
       clients_.emplace(key, std::move(client));
     }
     serve(key);
+  }
+
+  /// Any user can connect and say nothing, which must not keep the tenants out.
+  bool evict_stranger() {
+    if (!engine_.limits().several_tenants) return false;
+    const auto oldest = std::ranges::find_if(
+        clients_, [](const auto& each) { return !each.second.connection->greeted(); });
+    if (oldest == clients_.end()) return false;
+    oldest->second.connection->dismiss(too_many_connections(seats_));
+    drop(oldest->first);
+    return true;
   }
 
   void serve(std::uint64_t key) {
@@ -195,6 +210,7 @@ class SocketThread final : public LocalServer {
   // Destruction stops the thread, closes the connections, and then waits for their regions.
   Engine& engine_;
   Mapper mapper_;
+  Ration seats_{engine_.limits().max_local_clients, engine_.limits().several_tenants};
   Listener listener_;
   Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
   Descriptor bell_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
@@ -206,6 +222,7 @@ class SocketThread final : public LocalServer {
   Time next_deadline_ = Time::max();  ///< Never late, but it may be early.
   Time listen_again_ = Time::max();
   std::jthread thread_;
+  Access::Watch revocations_;
 };
 
 }  // namespace

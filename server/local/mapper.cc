@@ -57,20 +57,27 @@ std::size_t in_whole_pages(std::size_t size_bytes) {
 }  // namespace
 
 struct Mapper::Mapping : Region {
+  Tenant tenant;
   std::size_t mapped_bytes = 0;
   Descriptor file;
   Buffer pinned{};
 };
 
+Mapper::Mapper(Engine& engine)
+    : engine_(engine),
+      regions_(kMostRegions, engine.limits().several_tenants),
+      bytes_(engine.limits().max_shared_memory, engine.limits().several_tenants) {}
+
 Mapper::~Mapper() {
   std::unique_lock lock(mutex_);
-  emptied_.wait(lock, [&] { return regions_ == 0; });
+  emptied_.wait(lock, [&] { return regions_.used() == 0; });
 }
 
 void Mapper::map(const Sender& sender, Descriptor file, std::uint64_t size_bytes,
                  Completion<RegionRef> done) {
   const Status usable = check_file(file.get(), size_bytes);
-  const StatusOr<std::uint64_t> number = usable.ok() ? count(in_whole_pages(size_bytes)) : usable;
+  const StatusOr<std::uint64_t> number =
+      usable.ok() ? count(sender.tenant, in_whole_pages(size_bytes)) : usable;
   if (!number.ok()) {
     file = Descriptor();
     return done(number.status());
@@ -81,7 +88,8 @@ void Mapper::map(const Sender& sender, Descriptor file, std::uint64_t size_bytes
     workers_.post(sender, [this, unused] { unmap(std::unique_ptr<Mapping>(unused)); });
   };
   std::shared_ptr<Mapping> mapping(
-      new Mapping{{*number}, in_whole_pages(size_bytes), std::move(file)}, hand_over);
+      new Mapping{{*number}, sender.tenant, in_whole_pages(size_bytes), std::move(file)},
+      hand_over);
   workers_.post(sender, [this, mapping = std::move(mapping), size_bytes, done = std::move(done)] {
     const Status status = map_and_pin(*mapping, size_bytes);
     if (status.ok()) return done(RegionRef(mapping));
@@ -89,20 +97,23 @@ void Mapper::map(const Sender& sender, Descriptor file, std::uint64_t size_bytes
   });
 }
 
-StatusOr<std::uint64_t> Mapper::count(std::size_t mapped_bytes) {
+StatusOr<std::uint64_t> Mapper::count(const Tenant& tenant, std::size_t mapped_bytes) {
   const std::scoped_lock lock(mutex_);
-  const std::size_t most = engine_.limits().max_shared_memory;
-  const std::size_t used = engine_.shared_memory_bytes();
-  if (mapped_bytes > most - used) {
-    return error(reason::kLimitExceeded, "the server maps at most ", format_bytes(most),
-                 " of shared memory (--max-shared-memory) and has ", format_bytes(used),
-                 ", so it cannot add ", format_bytes(mapped_bytes), "; detach some, or use gRPC");
+  // A ration lets a tenant's first request be of any size, and one region could be the whole.
+  const bool over_half = engine_.limits().several_tenants && mapped_bytes > bytes_.limit() / 2;
+  if (over_half || !bytes_.allows(tenant, mapped_bytes)) {
+    return error(over_half ? reason::kLimitExceeded : bytes_.refusal(tenant, mapped_bytes),
+                 "the server maps at most ", format_bytes(bytes_.limit()),
+                 " of shared memory (--max-shared-memory)", bytes_.note(), ", and has ",
+                 format_bytes(bytes_.used()), ", so it cannot add ", format_bytes(mapped_bytes),
+                 "; detach some, or use gRPC");
   }
-  if (regions_ == kMostRegions) {
-    return error(reason::kLimitExceeded, "the server maps at most ", kMostRegions,
-                 " regions; share fewer and larger ones");
+  if (!regions_.allows(tenant)) {
+    return error(regions_.refusal(tenant), "the server maps at most ", kMostRegions, " regions",
+                 regions_.note(), "; share fewer and larger ones");
   }
-  ++regions_;
+  regions_.take(tenant);
+  bytes_.take(tenant, mapped_bytes);
   engine_.shared_memory_bytes() += mapped_bytes;
   return ++last_number_;
 }
@@ -135,7 +146,9 @@ void Mapper::unmap(std::unique_ptr<Mapping> mapping) {
   {
     const std::scoped_lock lock(mutex_);
     engine_.shared_memory_bytes() -= mapping->mapped_bytes;
-    if (--regions_ == 0) emptied_.notify_all();
+    bytes_.give_back(mapping->tenant, mapping->mapped_bytes);
+    regions_.give_back(mapping->tenant);
+    if (regions_.used() == 0) emptied_.notify_all();
   }
   if (mapping->on_gone) mapping->on_gone();
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "core/ration.h"
 #include "server/device/workers.h"
 #include "server/engine/engine.h"
 #include "server/local/descriptor.h"
@@ -27,7 +28,7 @@ using RegionRef = std::shared_ptr<Region>;
 /// Thread-safe. Destruction waits until every region is gone.
 class Mapper {
  public:
-  explicit Mapper(Engine& engine) : engine_(engine) {}
+  explicit Mapper(Engine& engine);
   Mapper(const Mapper&) = delete;
   Mapper& operator=(const Mapper&) = delete;
   ~Mapper();
@@ -41,14 +42,15 @@ class Mapper {
   struct Mapping;
 
   /// Gives the new region's number.
-  StatusOr<std::uint64_t> count(std::size_t mapped_bytes);
+  StatusOr<std::uint64_t> count(const Tenant& tenant, std::size_t mapped_bytes);
   Status map_and_pin(Mapping& mapping, std::size_t size_bytes) const;
   void unmap(std::unique_ptr<Mapping> mapping);
 
   Engine& engine_;
   std::mutex mutex_;
   std::condition_variable emptied_;
-  std::size_t regions_ = 0;
+  Ration regions_;
+  Ration bytes_;
   std::uint64_t last_number_ = 0;
   /// With two, one client's large region does not hold up the others.
   Workers workers_{2};

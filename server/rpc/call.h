@@ -13,16 +13,11 @@
 #include "server/rpc/crew.h"
 #include "server/rpc/pending.h"
 #include "server/rpc/task.h"
+#include "server/rpc/windows.h"
 #include "wire/frames.h"
 #include "wire/programs.h"
 
 namespace telemat::rpc {
-
-/// What all the Pipelines together hold in unanswered jobs and unsent replies.
-struct Windows {
-  const std::int64_t limit_bytes;
-  std::atomic<std::int64_t> used_bytes = 0;
-};
 
 /// One RPC of any kind, as a two-way stream of raw messages. One coroutine drives it, or one
 /// for each direction.
@@ -37,7 +32,9 @@ class Call {
   grpc::ServerCompletionQueue& queue() const { return queue_; }
   Crew& crew() const { return crew_; }
   Windows& windows() const { return windows_; }
-  const Tenant& tenant() const { return tenant_; }
+  const Caller& caller() const { return caller_; }
+  const Tenant& tenant() const { return caller_.tenant; }
+  const Credentials& credentials() const { return credentials_; }
   grpc::ServerContext& context() { return context_; }
   ByteStream& stream() { return stream_; }
 
@@ -62,6 +59,13 @@ class Call {
     expect_progress({});
     return Queued([this, &frame](void* tag) { stream_.Write(frame, tag); });
   }
+
+  /// Notes what the caller has shown, once the call has come.
+  Status read_credentials();
+  /// Then finds out who that is, before the handler starts.
+  Status identify();
+  /// Cancels the call if the server no longer accepts its credentials. Any thread may call it.
+  void cancel_if_revoked();
 
   /// Reads the one request of a call.
   Task receive(google::protobuf::Message& request);
@@ -89,12 +93,20 @@ class Call {
   void drain();
   bool draining();
 
-  /// Before the call is requested: makes its end, also by a cancel, count as `drain`. If the call
-  /// comes, the result must be awaited before this goes.
+  /// Before the call is requested: makes a cancel count as `drain`, after `on_cancel`. If the
+  /// call comes, the result must be awaited before this goes.
   Pending<bool> notice_end();
+
+  /// For a method that `notices_end`: `cancelled` is called once if the call is cancelled, runs out
+  /// of time, loses its connection or is revoked, but not for a drain. That may be at once, on any
+  /// thread, and even after the handler has returned, so it must own what it uses. No lock is held.
+  void on_cancel(std::function<void()> cancelled);
 
   /// The call is about to wait for the engine, which has its own time limits.
   void await_engine() { stall_time_ = Time::max(); }
+
+  /// Breaks the call off, and tells the peer the code and message. Any thread may call it.
+  void cancel(const Status& why);
 
   /// Cancels the call if its peer has kept it waiting too long. Any thread may call it.
   void cancel_if_stalled(Time now);
@@ -111,15 +123,18 @@ class Call {
   grpc::ServerCompletionQueue& queue_;
   Crew& crew_;
   Windows& windows_;
-  Tenant tenant_ = "default";
+  Credentials credentials_;
+  Caller caller_;
   grpc::ServerContext context_;
   ByteStream stream_{&context_};
   std::optional<grpc::ByteBuffer> reply_;
   std::atomic<Time> stall_time_ = Time::max();
   bool finished_ = false;
-  std::mutex drain_mutex_;
+  std::mutex end_mutex_;
   bool draining_ = false;
+  bool cancelled_ = false;
   std::function<void()> on_drain_;
+  std::function<void()> on_cancel_;
   Wakeup ended_;
 };
 
@@ -140,6 +155,7 @@ struct Method {
   bool is_stream = false;    ///< Counts towards --max-streams.
   bool is_pipeline = false;  ///< Counts towards --max-pipelines.
   bool notices_end = false;  ///< See Call::notice_end.
+  bool is_public = false;    ///< It needs no credentials, and has no caller.
 
   std::string_view service() const {
     const std::string_view all = path;
@@ -150,10 +166,12 @@ struct Method {
 Task pipeline(Call& call);
 
 std::span<const Method> compute_methods();
+std::span<const Method> job_methods();
 std::span<const Method> tensor_methods();
 std::span<const Method> transfer_methods();
 std::span<const Method> status_methods();
 std::span<const Method> health_methods();
+std::span<const Method> reflection_methods();
 std::span<const Method> all_methods();
 
 }  // namespace telemat::rpc

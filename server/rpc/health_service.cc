@@ -17,7 +17,7 @@ Health::ServingStatus health_of(Call& call, const std::string& service) {
   if (!service.empty() && std::ranges::none_of(all_methods(), belongs)) {
     return Health::SERVICE_UNKNOWN;
   }
-  return call.draining() ? Health::NOT_SERVING : Health::SERVING;
+  return call.draining() || !call.engine().ready() ? Health::NOT_SERVING : Health::SERVING;
 }
 
 grpc::ByteBuffer health_frame(Health::ServingStatus status) {
@@ -61,11 +61,12 @@ Task watch_health(Call& call) {
 
 std::span<const Method> health_methods() {
   static constexpr auto kMethods = std::to_array<Method>({
-      {"/grpc.health.v1.Health/Check", check_health},
+      {.path = "/grpc.health.v1.Health/Check", .handler = check_health, .is_public = true},
       {.path = "/grpc.health.v1.Health/Watch",
        .handler = watch_health,
        .is_pipeline = true,
-       .notices_end = true},
+       .notices_end = true,
+       .is_public = true},
   });
   return kMethods;
 }

@@ -1,18 +1,18 @@
 #include "server/rpc/rpc_server.h"
 
 #include <grpc/grpc.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/impl/service_type.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <spdlog/spdlog.h>
 
 #include <map>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "absl/strings/str_join.h"
+#include "core/ration.h"
 #include "server/rpc/call.h"
+#include "server/rpc/tls.h"
 #include "wire/tuning.h"
 
 namespace telemat::rpc {
@@ -55,6 +55,7 @@ class Server final : public RpcServer {
 
   ~Server() override {
     if (server_ == nullptr) return;
+    revocations_.reset();
     engine_.close();
     drain(Clock::now() + 500ms);
     {
@@ -75,7 +76,6 @@ class Server final : public RpcServer {
     // Never undone: gRPC would otherwise shut itself down with its last object, while its own
     // threads may still be closing connections.
     grpc_init();
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     for (const auto& [name, value] : wire::channel_settings()) {
       builder.AddChannelArgument(name, value);
@@ -85,10 +85,11 @@ class Server final : public RpcServer {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kCallsPerConnection);
-    builder.SetMaxReceiveMessageSize(static_cast<int>(engine_.limits().max_message));
+    builder.SetMaxReceiveMessageSize(static_cast<int>(limits_.max_message));
     ports_.resize(addresses.size());
     for (std::size_t i = 0; i < addresses.size(); ++i) {
-      builder.AddListeningPort(addresses[i], grpc::InsecureServerCredentials(), &ports_[i]);
+      credentials_.push_back(port_credentials(engine_.access()));
+      builder.AddListeningPort(addresses[i], credentials_.back(), &ports_[i]);
     }
     for (const Method& method : all_methods()) {
       RawService& service = services_[std::string(method.service())];
@@ -100,6 +101,7 @@ class Server final : public RpcServer {
     if (server_ == nullptr) {
       return absl::UnavailableError("cannot listen on " + absl::StrJoin(addresses, ", "));
     }
+    revocations_ = engine_.access().watch([this] { cancel_revoked(); });
     for (const Route& route : routes_) {
       for (int i = 0; i < kAcceptorsPerMethod; ++i) serve(route);
     }
@@ -113,11 +115,23 @@ class Server final : public RpcServer {
   void drain(Time deadline) override {
     std::unique_lock lock(mutex_);
     draining_ = true;
-    for (Call* call : calls_) call->drain();
+    for (const auto& [call, pass] : calls_) call->drain();
     changed_.wait_until(lock, deadline, [&] { return calls_.empty(); });
   }
 
  private:
+  /// A limit on calls of one kind.
+  struct Seats {
+    Ration ration;
+    const char* what;
+  };
+
+  /// What an open call has been granted.
+  struct Pass {
+    bool identified = false;
+    Seats* seat = nullptr;
+  };
+
   /// Waits for one call, starts its own successor, and serves the call.
   Detached serve(const Route& route) {
     std::optional<Call> call(std::in_place, engine_, *queue_, crew_, windows_);
@@ -151,30 +165,46 @@ class Server final : public RpcServer {
     return method.is_stream ? Crew::Need::kAllThreads : Crew::Need::kOneThread;
   }
 
+  Seats* seats_for(const Method& method) {
+    if (method.is_pipeline) return method.is_public ? &watches_ : &pipelines_;
+    return method.is_stream ? &streams_ : nullptr;
+  }
+
   Status enter(Call& call, const Method& method) {
     crew_.enter(need_of(method));
-    const Limits& limits = engine_.limits();
+    const Status shown = method.is_public ? OkStatus() : call.read_credentials();
     const std::scoped_lock lock(mutex_);
-    calls_.insert(&call);
+    Pass& pass = calls_[&call];
     if (draining_) call.drain();
-    if (method.is_stream && ++streams_ > limits.max_streams) {
-      return error(reason::kBusy, "the server takes at most ", limits.max_streams,
-                   " upload and download streams at once (--max-streams); try again soon");
+    RETURN_IF_ERROR(shown);
+    if (!method.is_public) {
+      // Under the lock, so that a revocation either comes before this or finds the call.
+      RETURN_IF_ERROR(call.identify());
+      pass.identified = true;
     }
-    if (method.is_pipeline && ++pipelines_ > limits.max_pipelines) {
-      return error(reason::kBusy, "the server takes at most ", limits.max_pipelines,
-                   " pipelines at once (--max-pipelines); try again soon");
+    Seats* const seats = seats_for(method);
+    if (seats == nullptr) return OkStatus();
+    if (!seats->ration.allows(call.tenant())) {
+      return error(reason::kBusy, "the server takes at most ", seats->ration.limit(), seats->what,
+                   seats->ration.note(), "; try again soon");
     }
+    seats->ration.take(call.tenant());
+    pass.seat = seats;
     return OkStatus();
   }
 
   void leave(Call& call, const Method& method) {
     crew_.leave(need_of(method));
     const std::scoped_lock lock(mutex_);
-    calls_.erase(&call);
-    if (method.is_stream) --streams_;
-    if (method.is_pipeline) --pipelines_;
+    if (Seats* seat = calls_.extract(&call).mapped().seat) seat->ration.give_back(call.tenant());
     if (calls_.empty()) changed_.notify_all();
+  }
+
+  void cancel_revoked() {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [call, pass] : calls_) {
+      if (pass.identified) call->cancel_if_revoked();
+    }
   }
 
   static void log(const Method& method, const Status& status) {
@@ -191,29 +221,37 @@ class Server final : public RpcServer {
     std::unique_lock lock(mutex_);
     while (!tick.wait_for(lock, stop, 500ms, [&] { return stop.stop_requested(); })) {
       const Time now = Clock::now();
-      for (Call* call : calls_) call->cancel_if_stalled(now);
+      for (const auto& [call, pass] : calls_) call->cancel_if_stalled(now);
     }
   }
 
   Engine& engine_;
-  Windows windows_{static_cast<std::int64_t>(engine_.limits().max_queued_bytes)};
+  const Limits& limits_ = engine_.limits();
+  Windows windows_{limits_};
   std::vector<int> ports_;
   std::map<std::string, RawService> services_;
   std::vector<Route> routes_;
+  std::vector<std::shared_ptr<grpc::ServerCredentials>> credentials_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::unordered_set<Call*> calls_;
-  std::size_t streams_ = 0;
-  std::size_t pipelines_ = 0;
+  std::unordered_map<Call*, Pass> calls_;
+  Seats streams_{{limits_.max_streams, limits_.several_tenants},
+                 " upload and download streams at once (--max-streams)"};
+  Seats pipelines_{{limits_.max_pipelines, limits_.several_tenants},
+                   " pipelines at once (--max-pipelines)"};
+  /// Anyone may open one, so they are counted apart from the tenants' calls.
+  Seats watches_{{limits_.max_pipelines, false},
+                 " watches of its health at once (--max-pipelines)"};
   std::size_t coroutines_ = 0;
   bool draining_ = false;
   bool stopping_ = false;
 
   Crew crew_;
   std::jthread watcher_;
+  Access::Watch revocations_;
 };
 
 }  // namespace
@@ -221,8 +259,8 @@ class Server final : public RpcServer {
 std::span<const Method> all_methods() {
   static const std::vector<Method> all = [] {
     std::vector<Method> methods;
-    for (const auto some : {compute_methods(), tensor_methods(), transfer_methods(),
-                            status_methods(), health_methods()}) {
+    for (const auto some : {compute_methods(), job_methods(), tensor_methods(), transfer_methods(),
+                            status_methods(), health_methods(), reflection_methods()}) {
       methods.insert(methods.end(), some.begin(), some.end());
     }
     return methods;

@@ -8,7 +8,8 @@
 
 namespace telemat::rpc {
 
-/// Serves the engine over gRPC, with health and reflection. The engine must outlive it.
+/// Serves the engine over gRPC, with health and reflection, to the callers that Engine::access
+/// accepts and with TLS if that has certificates. The engine must outlive it.
 class RpcServer {
  public:
   static StatusOr<std::unique_ptr<RpcServer>> start(Engine& engine,

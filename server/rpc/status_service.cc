@@ -6,7 +6,7 @@ namespace {
 
 Status get_status(Call& call, const v1::GetStatusRequest& /*request*/,
                   v1::GetStatusResponse& response) {
-  wire::encode(call.engine().status(), response);
+  wire::encode(call.engine().status(call.caller()), response);
   return OkStatus();
 }
 

@@ -13,7 +13,24 @@
 namespace telemat {
 namespace {
 
-bool is_loopback(const addrinfo& entry) {
+using AddressList = std::shared_ptr<const addrinfo>;
+
+Status cannot_listen(const Address& address, const std::string& why) {
+  return absl::UnavailableError(absl::StrCat("cannot listen on ", address.to_string(), ": ", why));
+}
+
+StatusOr<AddressList> resolve_address(const Address& address) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  const std::string port = std::to_string(address.port);
+  if (const int code = getaddrinfo(address.host.c_str(), port.c_str(), &hints, &found)) {
+    return cannot_listen(address, gai_strerror(code));
+  }
+  return AddressList(found, freeaddrinfo);
+}
+
+bool on_loopback(const addrinfo& entry) {
   if (entry.ai_family == AF_INET) {
     return ntohl(reinterpret_cast<const sockaddr_in*>(entry.ai_addr)->sin_addr.s_addr) >> 24 == 127;
   }
@@ -52,33 +69,27 @@ std::string Address::to_string() const {
                                              : absl::StrCat("[", host, "]:", port);
 }
 
-Status Address::check(bool anywhere) const {
-  const auto refuse = [&](const std::string& why) {
-    return absl::UnavailableError(absl::StrCat("cannot listen on ", to_string(), ": ", why));
-  };
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (const int code = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
-    return refuse(gai_strerror(code));
+StatusOr<bool> Address::is_loopback() const {
+  ASSIGN_OR_RETURN(const AddressList found, resolve_address(*this));
+  for (const addrinfo* entry = found.get(); entry != nullptr; entry = entry->ai_next) {
+    if (!on_loopback(*entry)) return false;
   }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
-    if (!anywhere && !is_loopback(*entry)) {
-      return refuse(
-          "anyone who can reach it could use the devices and read the tensors; pass "
-          "--allow-anonymous if the network is trusted");
-    }
-  }
+  return true;
+}
+
+Status Address::check() const {
+  ASSIGN_OR_RETURN(const AddressList found, resolve_address(*this));
   // A name may stand for an IPv6 address too, on a host that has none.
   int failure = 0;
   bool usable = false;
-  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+  for (const addrinfo* entry = found.get(); entry != nullptr; entry = entry->ai_next) {
     failure = try_binding(*entry);
-    if (failure == EADDRINUSE) return refuse("the port is in use; is another server running?");
+    if (failure == EADDRINUSE) {
+      return cannot_listen(*this, "the port is in use; is another server running?");
+    }
     usable = usable || failure == 0;
   }
-  return usable ? OkStatus() : refuse(std::generic_category().message(failure));
+  return usable ? OkStatus() : cannot_listen(*this, std::generic_category().message(failure));
 }
 
 }  // namespace telemat

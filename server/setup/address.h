@@ -16,9 +16,11 @@ struct Address {
 
   std::string to_string() const;
 
-  /// Refuses an address that is in use or not this machine's, and unless `anywhere` is set, one
-  /// beyond loopback. It listens on nothing.
-  Status check(bool anywhere) const;
+  /// Whether only this host could reach it.
+  StatusOr<bool> is_loopback() const;
+
+  /// Refuses an address that is in use or not this machine's. It listens on nothing.
+  Status check() const;
 };
 
 }  // namespace telemat

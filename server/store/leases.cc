@@ -20,10 +20,11 @@ std::string random_id() {
 }
 
 StatusOr<std::string> Leases::open(const Tenant& tenant, Duration ttl, Time now) {
-  if (leases_.size() >= limits_.max_leases) {
-    return error(reason::kLimitExceeded, "the server holds at most ", limits_.max_leases,
-                 " leases (--max-leases); close some");
+  if (!open_.allows(tenant)) {
+    return error(open_.refusal(tenant), "the server holds at most ", open_.limit(),
+                 " leases (--max-leases)", open_.note(), "; close some");
   }
+  open_.take(tenant);
   return leases_.emplace(random_id(), Lease{tenant, ttl, now + ttl}).first->first;
 }
 
@@ -44,28 +45,31 @@ Status Leases::close(const Tenant& tenant, const std::string& lease, Time now) {
   return OkStatus();
 }
 
-StatusOr<LocalTicket> Leases::ticket(const Tenant& tenant, const std::string& lease, Time now) {
+StatusOr<LocalTicket> Leases::ticket(const Tenant& tenant, const Credentials& shown,
+                                     const std::string& lease, Time now) {
   ASSIGN_OR_RETURN(Lease* const found, use(tenant, lease, now));
   if (!found->ticket) {
-    found->ticket = LocalTicket{tenant, random_id(), random_id()};
+    found->ticket = LocalTicket{tenant, random_id(), random_id(), shown};
     lease_of_ticket_.emplace(found->ticket->number, lease);
   }
   return *found->ticket;
 }
 
-StatusOr<LocalTicket> Leases::redeem(const std::string& number, Time now) {
+StatusOr<LocalTicket> Leases::find_ticket(const std::string& number) const {
   const auto found = lease_of_ticket_.find(number);
   if (found == lease_of_ticket_.end()) {
     return error(reason::kLeaseGone, "no lease has this ticket; open a lease and send its ticket");
   }
-  return ticket(leases_.at(found->second).tenant, found->second, now);
+  return *leases_.at(found->second).ticket;
 }
 
 Leases::Table::iterator Leases::drop(Table::iterator lease) {
   for (const auto& [id, slot] : lease->second.slots) {
     if (slot->awaited()) settle(*slot, lease_gone());
   }
-  ids_ -= lease->second.slots.size();
+  ids_.give_back(lease->second.tenant, lease->second.slots.size());
+  open_.give_back(lease->second.tenant);
+  ++ended_;
   if (const auto& ticket = lease->second.ticket) lease_of_ticket_.erase(ticket->number);
   return leases_.erase(lease);
 }
@@ -79,14 +83,14 @@ StatusOr<SlotRef> Leases::find(const Tenant& tenant, const LeasedId& id, Time no
 StatusOr<SlotRef> Leases::find_or_await(const Tenant& tenant, const LeasedId& id, Time now) {
   ASSIGN_OR_RETURN(SlotRef slot, find(tenant, id, now));
   if (slot != nullptr) return slot;
-  if (ids_ >= limits_.max_ids) {
-    return error(reason::kLimitExceeded, "the server holds at most ", limits_.max_ids,
-                 " leased tensors (--max-tensors); release some");
+  if (!ids_.allows(tenant)) {
+    return error(ids_.refusal(tenant), "the server holds at most ", ids_.limit(),
+                 " leased tensors (--max-tensors)", ids_.note(), "; release some");
   }
   slot = std::make_shared<Slot>();
-  slot->deadline = now + limits_.pending_timeout;
+  slot->deadline = now + pending_timeout_;
   leases_.at(id.lease).slots.emplace(id.id, slot);
-  ++ids_;
+  ids_.take(tenant);
   awaited_.emplace_back(id, slot);
   return slot;
 }
@@ -99,8 +103,9 @@ StatusOr<bool> Leases::release(const Tenant& tenant, const LeasedId& id, Time no
 }
 
 void Leases::give_up(const LeasedId& id, const Status& status) {
-  const auto entry = leases_.at(id.lease).slots.extract(id.id);
-  --ids_;
+  Lease& lease = leases_.at(id.lease);
+  const auto entry = lease.slots.extract(id.id);
+  ids_.give_back(lease.tenant);
   if (entry.mapped()->awaited()) settle(*entry.mapped(), status);
 }
 
@@ -133,10 +138,18 @@ void Leases::expire(Time now) {
     if (slot == nullptr || !slot->awaited()) continue;
     if (slot->deadline > now) break;
     give_up(id, error(reason::kIdNotFound, "no upload or job wrote id ", id.id, " within ",
-                      to_seconds(limits_.pending_timeout), " s (--pending-timeout)"));
+                      to_seconds(pending_timeout_), " s (--pending-timeout)"));
   }
   for (auto lease = leases_.begin(); lease != leases_.end();) {
     lease = lease->second.deadline <= now ? drop(lease) : std::next(lease);
+  }
+}
+
+void Leases::report(std::map<Tenant, TenantStatus>& tenants) const {
+  for (const auto& [id, lease] : leases_) {
+    TenantStatus& tenant = tenants[lease.tenant];
+    ++tenant.leases;
+    tenant.leased_tensors += lease.slots.size();
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,8 +11,11 @@
 
 #include "core/clock.h"
 #include "core/program.h"
+#include "core/ration.h"
 #include "core/waiters.h"
+#include "server/store/credentials.h"
 #include "server/store/resident.h"
+#include "telemat/status.h"
 
 namespace telemat {
 
@@ -40,26 +44,38 @@ struct LocalTicket {
   Tenant tenant;
   std::string number;
   std::string proof;
+  Credentials shown;  ///< By whoever was given it. It works only for as long as they do.
 };
 
-/// The leases and their ids. Every lookup of a lease renews it.
+/// The leases and their ids. A lookup by its tenant renews a lease; to others it is gone.
 class Leases {
  public:
   struct Limits {
     std::size_t max_leases;
     std::size_t max_ids;
     Duration pending_timeout;
+    bool several_tenants = false;
   };
 
-  explicit Leases(Limits limits) : limits_(limits) {}
+  explicit Leases(Limits limits)
+      : pending_timeout_(limits.pending_timeout),
+        open_(limits.max_leases, limits.several_tenants),
+        ids_(limits.max_ids, limits.several_tenants) {}
 
   StatusOr<std::string> open(const Tenant& tenant, Duration ttl, Time now);
   Status renew(const Tenant& tenant, const std::string& lease, Time now);
   Status close(const Tenant& tenant, const std::string& lease, Time now);
 
+  /// It does not renew the lease.
+  bool is_open(const std::string& lease) const { return leases_.contains(lease); }
+  /// How many leases have closed or lapsed.
+  std::uint64_t ended() const { return ended_; }
+
   /// The lease's ticket, which is made when it is first asked for.
-  StatusOr<LocalTicket> ticket(const Tenant& tenant, const std::string& lease, Time now);
-  StatusOr<LocalTicket> redeem(const std::string& number, Time now);
+  StatusOr<LocalTicket> ticket(const Tenant& tenant, const Credentials& shown,
+                               const std::string& lease, Time now);
+  /// It does not renew the lease.
+  StatusOr<LocalTicket> find_ticket(const std::string& number) const;
 
   /// Null if the id is not in use.
   StatusOr<SlotRef> find(const Tenant& tenant, const LeasedId& id, Time now);
@@ -84,7 +100,8 @@ class Leases {
   void fail_awaited(const Status& status);
 
   std::size_t size() const { return leases_.size(); }
-  std::size_t ids() const { return ids_; }
+  std::size_t ids() const { return ids_.used(); }
+  void report(std::map<Tenant, TenantStatus>& tenants) const;
 
  private:
   struct Lease {
@@ -100,10 +117,12 @@ class Leases {
   Table::iterator drop(Table::iterator lease);
   void give_up(const LeasedId& id, const Status& status);
 
-  Limits limits_;
+  Duration pending_timeout_;
+  Ration open_;
+  Ration ids_;
   Table leases_;
   std::unordered_map<std::string, std::string> lease_of_ticket_;
-  std::size_t ids_ = 0;
+  std::uint64_t ended_ = 0;
   std::deque<std::pair<LeasedId, std::weak_ptr<Slot>>> awaited_;  ///< By deadline.
   std::deque<std::function<void()>> runnable_;
 };

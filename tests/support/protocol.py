@@ -5,13 +5,18 @@ from functools import cache
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from locations import PROTOSET
 
-SERVICES = ("telemat.v1.ComputeService", "telemat.v1.TensorService", "telemat.v1.StatusService")
+SERVICES = tuple(f"telemat.v1.{name}Service" for name in ("Compute", "Tensor", "Job", "Status"))
+
+
+@cache
+def files():
+    return descriptor_pb2.FileDescriptorSet.FromString(PROTOSET.read_bytes()).file
 
 
 @cache
 def _pool():
     pool = descriptor_pool.DescriptorPool()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(PROTOSET.read_bytes()).file:
+    for file in files():
         pool.Add(file)
     return pool
 

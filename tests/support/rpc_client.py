@@ -32,6 +32,19 @@ def _memory(status):
     )
 
 
+class _WithMetadata:
+    """A stub that sends the same metadata with every call."""
+
+    def __init__(self, stub, metadata):
+        self._stub, self._metadata = stub, metadata
+
+    def __call__(self, request, timeout):
+        return self._stub(request, timeout=timeout, metadata=self._metadata)
+
+    def future(self, request, timeout):
+        return self._stub.future(request, timeout=timeout, metadata=self._metadata)
+
+
 class OpenUpload:
     """An upload stream that stays open until it is finished or cancelled."""
 
@@ -50,11 +63,20 @@ class OpenUpload:
 
 
 class RpcClient:
-    """One connection. Safe to share between threads."""
+    """One connection. Safe to share between threads.
 
-    def __init__(self, address):
+    `token` goes with every call. `tls_ca` turns TLS on; it, `tls_cert` and `tls_key` are paths.
+    """
+
+    def __init__(self, address, token=None, tls_ca=None, tls_cert=None, tls_key=None):
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
-        self.channel = grpc.insecure_channel(address, options)
+        if tls_ca:
+            pems = [path and path.read_bytes() for path in (tls_ca, tls_key, tls_cert)]
+            credentials = grpc.ssl_channel_credentials(*pems)
+            self.channel = grpc.secure_channel(address, credentials, options)
+        else:
+            self.channel = grpc.insecure_channel(address, options)
+        self.metadata = () if token is None else (("authorization", f"Bearer {token}"),)
         self._leases = []
         self._started = []
 
@@ -68,18 +90,20 @@ class RpcClient:
         descriptor = methods()[method]
         sends = "stream" if method in ("Upload", "Pipeline") else "unary"
         receives = "stream" if method in ("Download", "Pipeline") else "unary"
-        return getattr(self.channel, f"{sends}_{receives}")(
+        stub = getattr(self.channel, f"{sends}_{receives}")(
             path_of(method),
             request_serializer=lambda request: request.SerializeToString(),
             response_deserializer=message_class(descriptor.output_type.name).FromString,
         )
+        return _WithMetadata(stub, self.metadata)
 
     def call(self, method, **fields):
         request = message_class(f"{method}Request")(**fields)
         return self._stub(method)(request, timeout=DEADLINE_SECONDS)
 
     def call_with_bytes(self, method, request):
-        return self.channel.unary_unary(path_of(method))(request, timeout=DEADLINE_SECONDS)
+        stub = self.channel.unary_unary(path_of(method))
+        return stub(request, timeout=DEADLINE_SECONDS, metadata=self.metadata)
 
     def start(self, method, **fields):
         """Returns a future."""
