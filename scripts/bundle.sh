@@ -5,7 +5,7 @@
 programs=(telemat-server telemat telemat-demo)
 case ${1:-} in
 "") ;;
---tests) programs+=(telemat-bench telemat-examples telemat-{unit,simulated,engine,contract,client}-tests) ;;
+--tests) programs+=(telemat-{bench,examples,faulty-server} telemat-{unit,simulated,engine,contract,client}-tests) ;;
 *) fail "usage: ./run bundle [--tests]" ;;
 esac
 build "${programs[@]}"

@@ -21,7 +21,7 @@ say "buf"
 "$tools/buf" lint proto
 "$tools/buf" format --diff --exit-code proto
 say "shellcheck"
-"$tools/shellcheck" --external-sources run .ci/run scripts/*.sh
+"$tools/shellcheck" --external-sources run .ci/run scripts/*.sh tests/fuzz/run.sh
 say "ruff"
 "$tools/ruff" check .
 "$tools/ruff" format --check .

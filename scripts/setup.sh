@@ -10,12 +10,15 @@ cuda=${TELEMAT_CUDA:-auto}
 [ "$preset" = release ] || cuda=off
 conda=$(command -v micromamba || command -v mamba || command -v conda || :)
 route=${TELEMAT_SETUP:-$([ -n "$conda" ] && echo conda || echo apt)}
+# Clang builds the fuzzers against the distribution's libraries.
+[ "$preset" != fuzz ] || [ "$route" = none ] || route=apt
 prefix=""
 
 apt_packages=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc
   libprotobuf-dev libgrpc++-dev libabsl-dev libopenblas-dev libspdlog-dev libcli11-dev
   libcpp-httplib-dev libmimalloc-dev nlohmann-json3-dev libgtest-dev libgmock-dev libssl-dev
-  zlib1g-dev openssl)
+  zlib1g-dev openssl strace)
+[ "$preset" != fuzz ] || apt_packages+=(clang-19 libclang-rt-19-dev)
 
 digest() { sha256sum | cut -c1-12; }
 
