@@ -7,8 +7,10 @@ telemat_library(client
           src/upload_order.cc
           src/delivery.cc src/errand.cc src/pipeline.cc src/pipeline_call.cc src/pipeline_events.cc
           src/ticket.cc
+          src/credentials.cc src/job_service.cc src/outcome.cc src/recovery.cc src/retry.cc
+          src/submission.cc
   PUBLIC telemat::core
-  PRIVATE telemat::wire absl::inlined_vector nlohmann_json::nlohmann_json)
+  PRIVATE telemat::wire absl::inlined_vector nlohmann_json::nlohmann_json OpenSSL::Crypto)
 target_include_directories(telemat_client PUBLIC include)
 # GCC 12 takes a fresh std::stop_source for uninitialized.
 target_compile_options(telemat_client PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
@@ -18,7 +20,9 @@ telemat_library(cli
           cli/expression_error.cc cli/files.cc cli/folding.cc cli/functions.cc cli/names.cc
           cli/npy.cc cli/operands.cc cli/operators.cc cli/subscripts.cc cli/text.cc cli/tokens.cc
           cli/progress_bar.cc cli/values.cc
-  PUBLIC telemat::client)
+          cli/commands.cc cli/interruption.cc cli/job_commands.cc
+  PUBLIC telemat::client absl::time
+  PRIVATE nlohmann_json::nlohmann_json)
 
 telemat_program(telemat SOURCES cli/main.cc LIBRARIES telemat::cli CLI11::CLI11)
 telemat_program(telemat-demo SOURCES examples/demo.cc LIBRARIES telemat::client)

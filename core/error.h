@@ -65,6 +65,7 @@ inline constexpr Reason kOutOfTime{kDeadlineExceeded, "DEADLINE_EXCEEDED"};
 inline constexpr Reason kDeviceFault{kAborted, "DEVICE_FAULT"};
 inline constexpr Reason kStopping{kUnavailable, "STOPPING", 1000};
 inline constexpr Reason kNoConnection{kUnavailable, "NO_CONNECTION"};
+inline constexpr Reason kOutcomeUnknown{kUnavailable, "OUTCOME_UNKNOWN"};
 inline constexpr Reason kCallCancelled{kCancelled, "CANCELLED"};
 inline constexpr Reason kInternalError{kInternal, "INTERNAL"};
 }  // namespace reason

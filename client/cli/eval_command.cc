@@ -51,7 +51,8 @@ std::vector<Tensor> tensors_of(const Client& client, const Value& result) try {
 }
 
 void deliver(const Client& client, const Operands& operands, const Value& result, bool explain,
-             const std::optional<std::string>& output) {
+             const OutputOptions& options) {
+  const std::optional<std::string>& output = options.word;
   if (result.is<DType>() && !explain && !output) {
     std::cout << name_of(*result.as<DType>()) << '\n';
     return;
@@ -59,11 +60,11 @@ void deliver(const Client& client, const Operands& operands, const Value& result
   const std::vector<Tensor> tensors = tensors_of(client, result);
   if (explain) {
     const bool keeps = output && output->starts_with('@') && tensors.size() == 1;
-    std::cout << to_string(keeps ? client.explain_put(output->substr(1), tensors[0])
+    std::cout << to_string(keeps ? client.explain_put(output->substr(1), tensors[0], options.put)
                                  : client.explain(tensors));
     return;
   }
-  if (tensors.size() == 1) return operands.write(tensors[0], output);
+  if (tensors.size() == 1) return operands.write(tensors[0], options);
   const bool top = result.as<Sequence>()->kind == Sequence::Kind::kTopK;
   if (output) {
     throw ExpressionError(result.offset, top ? "-o takes one tensor; pick .values or .indices"
@@ -79,8 +80,7 @@ void deliver(const Client& client, const Operands& operands, const Value& result
 
 }  // namespace
 
-void run_eval(const Client& client, const EvalOptions& options,
-              const std::optional<std::string>& output) try {
+void run_eval(const Client& client, const EvalOptions& options, const OutputOptions& output) try {
   const SyntaxTree tree = parse_expression(options.expression);
   const Bindings bindings = bind_names(options.bindings, tree);
   Operands operands(client);

@@ -1,11 +1,10 @@
 // `telemat eval`, from its words to its output.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "telemat/client.h"
+#include "client/cli/operands.h"
 
 namespace telemat::cli {
 
@@ -17,7 +16,6 @@ struct EvalOptions {
 
 /// Throws UsageError if the expression or a binding is wrong, and another error if the operands or
 /// the job are at fault. To explain, the client must not send long recordings.
-void run_eval(const Client& client, const EvalOptions& options,
-              const std::optional<std::string>& output);
+void run_eval(const Client& client, const EvalOptions& options, const OutputOptions& output);
 
 }  // namespace telemat::cli

@@ -1,14 +1,11 @@
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "client/cli/eval_command.h"
+#include "absl/time/time.h"
+#include "client/cli/commands.h"
 #include "client/cli/expression_error.h"
-#include "client/cli/operands.h"
-#include "client/cli/progress_bar.h"
 #include "core/error.h"
-#include "telemat/client.h"
+#include "core/program.h"
 
 namespace telemat::cli {
 namespace {
@@ -23,23 +20,6 @@ Examples:
   telemat reduce argmax @scores --axis 1
   telemat eval 'sum((a - b)**2, axis=1)' a=a.npy b=@weights)";
 
-constexpr std::chrono::milliseconds kProgressDelay{300};
-
-struct Arguments {
-  std::string server = "127.0.0.1:50051";
-  std::optional<std::uint32_t> device;
-  std::string progress = "auto";
-  std::string shared_memory = "auto";
-  std::string a, b, name;
-  std::optional<std::string> output;
-  MatMulOptions product;
-  ReduceOp op = ReduceOp::kSum;
-  ReduceOptions reduction;
-  EvalOptions eval;
-  PutOptions put;
-  bool json = false;
-};
-
 /// Adds an option whose value is the name of an enumerator.
 template <class Enum, class To>
 CLI::Option* add_choice(CLI::App& command, const std::string& name, To& to, const char* help) {
@@ -53,20 +33,6 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, To& to, cons
       ->check(CLI::IsMember(choices));
 }
 
-void add_output(CLI::App& command, Arguments& arguments) {
-  command.add_option_function<std::string>(
-      "-o,--output", [&](const std::string& word) { arguments.output = word; },
-      "Where the result goes");
-}
-
-CLI::App& add_binary(CLI::App& app, const char* name, const char* help, Arguments& arguments) {
-  CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("A", arguments.a, "The left operand")->required();
-  command.add_option("B", arguments.b, "The right operand")->required();
-  add_output(command, arguments);
-  return command;
-}
-
 /// CLI11 would wrap a negative number round, so the digits are checked first.
 const CLI::Validator& whole_number() {
   static const CLI::Validator validator(
@@ -78,12 +44,78 @@ const CLI::Validator& whole_number() {
   return validator;
 }
 
-void describe_commands(CLI::App& app, Arguments& arguments) {
+std::chrono::milliseconds parse_timeout(const std::string& text) {
+  absl::Duration time;
+  if (!absl::ParseDuration(text, &time) || time < absl::Milliseconds(1) ||
+      time > absl::Hours(24 * 365)) {
+    throw CLI::ValidationError(
+        "--timeout", quote(text) + " is not a time from 1ms to a year, such as 30s or 5m");
+  }
+  return absl::ToChronoMilliseconds(time);
+}
+
+void add_condition(CLI::App& command, PutOptions& put, const char* help) {
+  command
+      .add_option_function<std::uint64_t>(
+          "--if-generation", [&put](std::uint64_t number) { put.if_generation = number; }, help)
+      ->check(whole_number());
+}
+
+void add_naming(CLI::App& command, PutOptions& put) {
+  add_condition(command, put, "Write the name only if it is at this generation; 0 means absent");
+  command.add_flag("--durable", put.durable, "Keep the name across restarts of the server");
+}
+
+void add_output(CLI::App& command, Invocation& arguments) {
+  command.add_option_function<std::string>(
+      "-o,--output", [&](const std::string& word) { arguments.output.word = word; },
+      "Where the result goes");
+  add_naming(command, arguments.output.put);
+  command.add_flag("--detach", arguments.output.detach,
+                   "With -o @NAME: print the job's id, and do not wait for it");
+}
+
+CLI::App& add_binary(CLI::App& app, const char* name, const char* help, Invocation& arguments) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("A", arguments.a, "The left operand")->required();
+  command.add_option("B", arguments.b, "The right operand")->required();
+  add_output(command, arguments);
+  return command;
+}
+
+void describe_options(CLI::App& app, Invocation& arguments) {
   app.footer(kFooter)->fallthrough()->require_subcommand(1);
   app.set_version_flag("--version", version());
   app.add_option("--server", arguments.server, "The server's HOST:PORT")
       ->envname("TELEMAT_SERVER")
       ->capture_default_str();
+  app.add_option_function<std::string>(
+      "--token-file", [&](const std::string& path) { arguments.token_file = path; },
+      "A file that holds the token; otherwise TELEMAT_TOKEN is the token");
+  // As an unknown option, its value would be repeated in the complaint.
+  app.add_option_function<std::string>(
+         "--token",
+         [](const std::string& /*token*/) {
+           throw CLI::ValidationError(
+               "--token",
+               "other users can read a command's words; use --token-file or TELEMAT_TOKEN");
+         })
+      ->group("");
+  app.add_flag("--tls", arguments.use_tls, "Use TLS, and trust the system's authorities")
+      ->envname("TELEMAT_TLS");
+  app.add_option("--tls-ca", arguments.tls.ca_file,
+                 "Use TLS, and trust the authorities in this file")
+      ->envname("TELEMAT_TLS_CA");
+  app.add_option("--tls-cert", arguments.tls.cert_file, "Use TLS, and show this certificate")
+      ->envname("TELEMAT_TLS_CERT");
+  app.add_option("--tls-key", arguments.tls.key_file, "That certificate's key")
+      ->envname("TELEMAT_TLS_KEY");
+  app.add_option("--priority", arguments.priority,
+                 "Among this tenant's jobs, a higher one goes first; 0 by default")
+      ->check(CLI::Range(-kHighestPriority, kHighestPriority));
+  app.add_option_function<std::string>(
+      "--timeout", [&](const std::string& text) { arguments.timeout = parse_timeout(text); },
+      "Give a job or a call up after this long, such as 30s");
   app.add_option_function<std::uint32_t>(
          "--device", [&](std::uint32_t index) { arguments.device = index; },
          "Work on this device of the server; by default it chooses")
@@ -97,6 +129,9 @@ void describe_commands(CLI::App& app, Arguments& arguments) {
       ->envname("TELEMAT_SHARED_MEMORY")
       ->check(CLI::IsMember({"auto", "off"}))
       ->capture_default_str();
+}
+
+void describe_commands(CLI::App& app, Invocation& arguments) {
   add_binary(app, "add", "Add two tensors, with broadcasting", arguments);
 
   CLI::App& matmul = *add_binary(app, "matmul", "Take a matrix product", arguments).alias("mul");
@@ -124,20 +159,32 @@ void describe_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& put = *app.add_subcommand("put", "Store a tensor on the server under a name");
   put.add_option("NAME", arguments.name, "The name")->required();
   put.add_option("FILE", arguments.a, "The tensor")->required();
-  put.add_option_function<std::uint64_t>(
-         "--if-generation", [&](std::uint64_t number) { arguments.put.if_generation = number; },
-         "Only if the name is at this generation; 0 means absent")
-      ->check(whole_number());
-  put.add_flag("--shard", arguments.put.shard, "Split it by rows across the server's devices");
+  add_naming(put, arguments.output.put);
+  put.add_flag("--shard", arguments.output.put.shard,
+               "Split it by rows across the server's devices");
 
   CLI::App& get = *app.add_subcommand("get", "Fetch a named tensor");
   get.add_option("NAME", arguments.name, "The name")->required();
   add_output(get, arguments);
 
-  app.add_subcommand("ls", "List names, with type, size, generation and devices")
-      ->add_option("PREFIX", arguments.name, "Only names that start with this");
-  app.add_subcommand("rm", "Delete a name")
-      ->add_option("NAME", arguments.name, "The name")
+  CLI::App& ls = *app.add_subcommand("ls", "List names, with type, size, generation and devices");
+  ls.add_option("PREFIX", arguments.name, "Only names that start with this");
+  ls.add_option("--tenant", arguments.tenant, "Another tenant's names; for admins");
+
+  CLI::App& rm = *app.add_subcommand("rm", "Delete a name");
+  rm.add_option("NAME", arguments.name, "The name")->required();
+  add_condition(rm, arguments.output.put, "Only if it is at this generation");
+
+  CLI::App& jobs = *app.add_subcommand("jobs", "List unfinished jobs, and recently detached ones");
+  jobs.add_flag("--all", arguments.all, "Every tenant's; for admins");
+  jobs.add_flag("--json", arguments.json, "As JSON");
+
+  CLI::App& cancel = *app.add_subcommand("cancel", "Cancel a job");
+  cancel.add_option("ID", arguments.name, "The job")->required();
+  cancel.add_option("--tenant", arguments.tenant, "Another tenant's job; for admins");
+
+  app.add_subcommand("wait", "Wait for a job, and fail if it does")
+      ->add_option("ID", arguments.name, "The job")
       ->required();
   app.add_subcommand("status", "Show the server and its devices")
       ->add_flag("--json", arguments.json, "As JSON");
@@ -165,57 +212,6 @@ std::string take_expression(CLI::App& app, std::span<const char*> words) {
   return "";
 }
 
-std::string devices_of(const TensorInfo& info) {
-  std::string text;
-  for (const Shard& shard : info.shards)
-    absl::StrAppend(&text, text.empty() ? "" : ",", shard.device);
-  return text;
-}
-
-void run(const std::string& command, const Arguments& arguments) {
-  const bool always = arguments.progress == "always";
-  ProgressBar bar(std::cerr, always ? Duration::zero() : kProgressDelay);
-  ClientOptions options{.use_shared_memory = arguments.shared_memory != "off",
-                        .send_long_recordings = !arguments.eval.explain};
-  if (always || (arguments.progress == "auto" && isatty(STDERR_FILENO) == 1)) {
-    options.on_progress = [&](const Progress& progress) { bar.show(progress); };
-  }
-  Client client(arguments.server, std::move(options));
-  // Neither should have to fit on one device on its way.
-  const bool downloads = command == "get" && !arguments.output.value_or("").starts_with('@');
-  if (arguments.device && !downloads && !arguments.put.shard)
-    client = client.on_device(*arguments.device);
-  Operands operands(client);
-  // Where only a name can be meant, the @ may be left out.
-  const std::string name = arguments.name.substr(arguments.name.starts_with('@') ? 1 : 0);
-  if (command == "add" || command == "matmul") {
-    const Tensor a = operands.read(arguments.a);
-    const Tensor b = operands.read(arguments.b);
-    operands.write(command == "add" ? a + b : matmul(a, b, arguments.product), arguments.output);
-  } else if (command == "reduce") {
-    operands.write(reduce(arguments.op, operands.read(arguments.a), arguments.reduction),
-                   arguments.output);
-  } else if (command == "eval") {
-    run_eval(client, arguments.eval, arguments.output);
-  } else if (command == "put") {
-    client.put(name, operands.read(arguments.a), arguments.put);
-  } else if (command == "get") {
-    operands.write(client.named(name), arguments.output);
-  } else if (command == "ls") {
-    for (const TensorInfo& info : client.list(name)) {
-      std::cout << info.name << '\t' << to_string(info.type) << '\t'
-                << format_bytes(info.type.size_bytes()) << '\t' << info.generation << '\t'
-                << devices_of(info) << '\n';
-    }
-  } else if (command == "rm") {
-    client.remove(name);
-  } else {
-    const ServerStatus status = client.status();
-    std::cout << (arguments.json ? to_json(status) + "\n" : to_string(status));
-  }
-  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
-}
-
 }  // namespace
 }  // namespace telemat::cli
 
@@ -223,7 +219,8 @@ int main(int argc, char** argv) try {
   telemat::tune_process();
   std::ios::sync_with_stdio(false);
   CLI::App app("Computes with matrices on a telemat server.", "telemat");
-  telemat::cli::Arguments arguments;
+  telemat::cli::Invocation arguments;
+  telemat::cli::describe_options(app, arguments);
   telemat::cli::describe_commands(app, arguments);
   std::vector<const char*> words(argv, argv + argc);
   arguments.eval.expression = telemat::cli::take_expression(app, words);
@@ -232,7 +229,8 @@ int main(int argc, char** argv) try {
   } catch (const CLI::ParseError& stop) {
     return app.exit(stop) == 0 ? 0 : 2;
   }
-  telemat::cli::run(app.get_subcommands().front()->get_name(), arguments);
+  arguments.command = app.get_subcommands().front()->get_name();
+  telemat::cli::run(arguments);
   return 0;
 } catch (const std::bad_alloc&) {
   std::cerr << "telemat: this machine has too little memory for the tensor\n";

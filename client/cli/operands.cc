@@ -48,12 +48,28 @@ Tensor Operands::read_file(const std::string& path) {
   return transpose(client_.borrow_bytes(npy.data, npy.type));
 }
 
-void Operands::write(const Tensor& tensor, const std::optional<std::string>& word) const {
-  if (!word) return print(client_.get(tensor)[0], std::cout);
-  if (word->starts_with('@')) {
-    client_.put(word->substr(1), tensor);
-    return;
+void Operands::store(const Tensor& tensor, const OutputOptions& output) const {
+  const std::string name = output.word->substr(1);
+  // To tell whether an update was applied, its user needs the generation that it started from.
+  const bool updates = known_.contains(*output.word);
+  const std::uint64_t before = updates ? client_.info(name).generation : 0;
+  try {
+    if (output.detach) {
+      std::cout << client_.submit(name, tensor, {output.put, output.timeout}).id << '\n';
+    } else {
+      client_.put(name, tensor, output.put);
+    }
+  } catch (const Error& failure) {
+    if (!updates || failure.reason() != reason::kOutcomeUnknown.name) throw;
+    throw std::runtime_error(absl::StrCat(failure.what(), "\nBefore this command, ", quote(name),
+                                          " was at generation ", before, "."));
   }
+}
+
+void Operands::write(const Tensor& tensor, const OutputOptions& output) const {
+  const std::optional<std::string>& word = output.word;
+  if (!word) return print(client_.get(tensor)[0], std::cout);
+  if (word->starts_with('@')) return store(tensor, output);
   Array array = std::move(client_.get(tensor)[0]);
   if (array.dtype() == DType::kBFloat16) {
     std::cerr << "telemat: .npy has no bfloat16, so the same values are written as float32\n";

@@ -10,6 +10,14 @@
 
 namespace telemat::cli {
 
+/// Where a result goes. All but the word are for a name.
+struct OutputOptions {
+  std::optional<std::string> word{};  ///< With none, it is printed.
+  PutOptions put{};
+  bool detach = false;                                 ///< Submit the job, and print its id.
+  std::optional<std::chrono::milliseconds> timeout{};  ///< For a job that is submitted.
+};
+
 /// Turns the command's words into tensors and back. A word is a .npy file, "-" or "@name".
 class Operands {
  public:
@@ -18,11 +26,11 @@ class Operands {
   /// The tensor borrows from this object, so it must be used while this lives.
   Tensor read(const std::string& word);
 
-  /// Prints the tensor if there is no word.
-  void write(const Tensor& tensor, const std::optional<std::string>& word) const;
+  void write(const Tensor& tensor, const OutputOptions& output) const;
 
  private:
   Tensor read_file(const std::string& path);
+  void store(const Tensor& tensor, const OutputOptions& output) const;
 
   const Client& client_;
   std::list<InputFile> files_;

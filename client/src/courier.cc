@@ -5,12 +5,35 @@
 #include "client/src/lasting_job.h"
 #include "client/src/local_route.h"
 #include "client/src/network_route.h"
+#include "client/src/outcome.h"
 
 namespace telemat::detail {
 namespace {
 
 /// Releases that hold less are not worth a round trip before an upload.
 constexpr std::size_t kMuchMemoryBytes = std::size_t{256} << 20;
+
+/// Whether the session may answer `failure` by sending the whole shipment again.
+bool invites_retry(const Status& failure) {
+  return has_reason(failure, reason::kLeaseGone) || lacks_room(failure);
+}
+
+/// Runs `action`, which uploads, so that it can have the room of the tensors dropped before it.
+template <class Action>
+Status after_releases(Lease& lease, const std::stop_token& stop, const Action& action) {
+  const std::optional<std::size_t> releasing = lease.releasing_bytes();
+  bool overtakes = releasing.has_value();
+  if (releasing && (*releasing >= kMuchMemoryBytes || !lease.defers_releases())) {
+    const Status renewed = lease.renew(stop);
+    if (!has_reason(renewed, reason::kNoConnection)) RETURN_IF_ERROR(renewed);
+    overtakes = !renewed.ok();
+  }
+  const Status status = action();
+  if (overtakes && lacks_room(status)) lease.stop_deferring_releases();
+  return status;
+}
+
+}  // namespace
 
 bool overwrites_an_upload(const Shipment& shipment) {
   const std::less<const std::byte*> before;
@@ -25,28 +48,6 @@ bool overwrites_an_upload(const Shipment& shipment) {
   }
   return false;
 }
-
-/// Whether the session may answer `failure` by sending the whole shipment again.
-bool invites_retry(const Status& failure) {
-  return has_reason(failure, reason::kLeaseGone) || has_reason(failure, reason::kOutOfMemory);
-}
-
-/// Runs `action`, which uploads, so that it can have the room of the tensors dropped before it.
-template <class Action>
-Status after_releases(Lease& lease, const std::stop_token& stop, const Action& action) {
-  const std::optional<std::size_t> releasing = lease.releasing_bytes();
-  bool overtakes = releasing.has_value();
-  if (releasing && (*releasing >= kMuchMemoryBytes || !lease.defers_releases())) {
-    const Status renewed = lease.renew(stop);
-    if (!has_reason(renewed, reason::kNoConnection)) RETURN_IF_ERROR(renewed);
-    overtakes = !renewed.ok();
-  }
-  const Status status = action();
-  if (overtakes && has_reason(status, reason::kOutOfMemory)) lease.stop_deferring_releases();
-  return status;
-}
-
-}  // namespace
 
 class Courier::Parts {
  public:

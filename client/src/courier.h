@@ -21,6 +21,9 @@ class JobCall {
   virtual Status await(const std::stop_token& stop) = 0;
 };
 
+/// Whether a result is to take the memory of a borrowed operand.
+bool overwrites_an_upload(const Shipment& shipment);
+
 /// Thread-safe. When a method returns, nothing uses the caller's memory any more.
 class Courier {
  public:

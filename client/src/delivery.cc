@@ -12,16 +12,24 @@ bool is_kept_output(const Output& output) {
 }  // namespace
 
 Status Delivery::run(Courier& courier, const std::stop_token& stop) {
-  RETURN_IF_ERROR(failure_of_writers(shipment_));
+  RETURN_IF_ERROR(failure_of_inputs(shipment_));
   const bool has_job = !shipment_.program.outputs.empty();
   if (has_transfers(shipment_)) {
     stop_ = stop;
     // A download may be of what a job that is still gathered will write.
     if (!has_job) session_.pipeline().flush();
-    return courier.deliver(shipment_, has_job ? this : nullptr, job_succeeded_, stop);
+    const Status status =
+        courier.deliver(shipment_, has_job ? this : nullptr, job_succeeded_, stop);
+    give_up();
+    // The job cannot have succeeded without an operand that was refused.
+    if (absl::IsInvalidArgument(status) || has_reason(status, reason::kLimitExceeded)) {
+      in_doubt_ = false;
+    }
+    return status;
   }
   if (!has_job) return OkStatus();
-  ticket_ = session_.send(shipment_, shipment_.program, Pipeline::Sending::kAwaited, stop);
+  ticket_ = session_.send(shipment_, shipment_.program, Pipeline::Sending::kAwaited,
+                          {.stop = stop, .deadline = deadline_});
   return await(stop);
 }
 
@@ -31,13 +39,16 @@ void Delivery::send(Outputs outputs) {
   Program program = shipment_.program;
   if (outputs == Outputs::kRepliesOnly) std::erase_if(program.outputs, is_kept_output);
   if (program.outputs.empty()) return;
-  ticket_ = session_.send(shipment_, program, Pipeline::Sending::kAtOnce, stop_);
+  ticket_ = session_.send(shipment_, program, Pipeline::Sending::kAtOnce,
+                          {.stop = stop_, .deadline = deadline_});
+  deadline_ = ticket_->deadline;
 }
 
 Status Delivery::await(const std::stop_token& stop) {
   if (ticket_ == nullptr) return OkStatus();
   const TicketRef ticket = std::exchange(ticket_, nullptr);
   session_.pipeline().await(*ticket, stop);
+  in_doubt_ |= ticket->in_doubt;
   RETURN_IF_ERROR(ticket->status);
   std::vector<std::string>& elements = ticket->answer.elements;
   if (outputs_ == Outputs::kRepliesOnly) {
@@ -51,7 +62,10 @@ Status Delivery::await(const std::stop_token& stop) {
 }
 
 void Delivery::give_up() {
-  if (ticket_ != nullptr) session_.pipeline().cancel(*std::exchange(ticket_, nullptr));
+  if (ticket_ == nullptr) return;
+  const TicketRef ticket = std::exchange(ticket_, nullptr);
+  session_.pipeline().cancel(*ticket);
+  in_doubt_ |= ticket->in_doubt || ticket->status.ok();
 }
 
 }  // namespace telemat::detail

@@ -4,6 +4,7 @@
 #include <future>
 #include <mutex>
 
+#include "client/src/outcome.h"
 #include "client/src/raise.h"
 #include "client/src/session.h"
 
@@ -32,10 +33,11 @@ class Errand final : public Pending, private AnswerListener {
       start_thread(Keeping::kUnclaimed, std::nullopt);
       return;
     }
-    status_ = failure_of_writers(shipment_);
+    status_ = failure_of_inputs(shipment_);
     if (!status_.ok() || shipment_.program.outputs.empty()) return;
-    ticket_ = session_->send(shipment_, shipment_.program, Pipeline::Sending::kSoon, {},
-                             holds_much(shipment_) ? static_cast<AnswerListener*>(this) : nullptr);
+    ticket_ = session_->send(
+        shipment_, shipment_.program, Pipeline::Sending::kSoon,
+        {.listener = holds_much(shipment_) ? static_cast<AnswerListener*>(this) : nullptr});
   }
   Errand(const Errand&) = delete;
   Errand& operator=(const Errand&) = delete;
@@ -87,11 +89,18 @@ class Errand final : public Pending, private AnswerListener {
     } else if (status_.ok()) {
       normalize_bools(targets_);
     }
-    const bool no_room = shipment_.keeps_unasked && has_reason(status_, reason::kOutOfMemory);
-    if (!cancelled_ && (no_room || has_reason(status_, reason::kLeaseGone))) {
-      start_thread(no_room ? Keeping::kOnlyAsked : Keeping::kUnclaimed, writes_seen_);
-    }
+    if (!status_.ok() && ticket_ != nullptr && !cancelled_) try_again();
     if (!thread_.valid()) let_go();
+  }
+
+  void try_again() {
+    if (shipment_.keeps_unasked && lacks_room(status_)) {
+      start_thread(Keeping::kOnlyAsked, writes_seen_);
+    } else if (has_reason(status_, reason::kLeaseGone)) {
+      start_thread(Keeping::kUnclaimed, writes_seen_);
+    } else if (is_worth_retrying(status_) && session_->connection().reached()) {
+      start_thread(Keeping::kUnclaimed, writes_seen_, ticket_.get());
+    }
   }
 
   Status take(Answer& answer) {
@@ -107,7 +116,8 @@ class Errand final : public Pending, private AnswerListener {
   }
 
   /// A second try gives `writes_seen`, and is not made if it could read what was put meanwhile.
-  void start_thread(Keeping keeping, std::optional<std::uint64_t> writes_seen) {
+  void start_thread(Keeping keeping, std::optional<std::uint64_t> writes_seen,
+                    const Ticket* earlier = nullptr) {
     std::shared_ptr<LateReaders> reading;
     if (reads_a_name(shipment_.program)) {
       LateReaders& readers = session_->late_readers();
@@ -117,10 +127,11 @@ class Errand final : public Pending, private AnswerListener {
     }
     shipment_ = {};
     stop_ = std::stop_source();
-    auto work = [this, keeping, stop = stop_.get_token(), reading = std::move(reading)]() mutable {
+    auto work = [this, keeping, earlier, stop = stop_.get_token(),
+                 reading = std::move(reading)]() mutable {
       const std::shared_ptr<LateReaders> until_done = std::move(reading);
       const Targets targets = std::exchange(targets_, {});
-      return Status(session_->run(targets, options_, stop, keeping).status());
+      return Status(session_->run(targets, options_, stop, keeping, earlier).status());
     };
     thread_ = std::async(std::launch::async, std::move(work));
   }

@@ -47,7 +47,11 @@ Lease::Lease(std::shared_ptr<const Connection> connection, std::string id,
 Lease::~Lease() {
   keeper_.request_stop();
   keeper_.join();
-  if (gone_) return;
+  close();
+}
+
+void Lease::close() {
+  if (Fate open = Fate::kOpen; !fate_.compare_exchange_strong(open, Fate::kClosed)) return;
   v1::CloseLeaseRequest request;
   request.set_lease(id_);
   v1::CloseLeaseResponse response;
@@ -56,15 +60,22 @@ Lease::~Lease() {
       .IgnoreError();
 }
 
+std::string Lease::fate() const {
+  if (fate_ == Fate::kClosed) return "the client was closed";
+  if (fate_ == Fate::kRestarted) return "the server restarted, and only durable names outlast that";
+  return absl::StrCat("its lease lapsed, since the server heard nothing from this client for ",
+                      to_seconds(ttl_), " s (ClientOptions::lease_ttl)");
+}
+
 std::shared_ptr<LocalLink> Lease::local_link() {
-  if (!local_ || gone_) return nullptr;
+  if (!local_ || gone()) return nullptr;
   std::call_once(local_tried_, [&] { local_link_ = LocalLink::connect(instance_, *local_); });
   return local_link_ != nullptr && local_link_->usable() ? local_link_ : nullptr;
 }
 
 void Lease::release(std::uint64_t id, std::size_t size_bytes) {
   const std::scoped_lock lock(mutex_);
-  if (gone_) return;
+  if (gone()) return;
   unconfirmed_.emplace(id, size_bytes);
   if (!gathering_) released_.notify_one();
 }
@@ -92,7 +103,9 @@ std::optional<std::size_t> Lease::releasing_bytes() {
   return total;
 }
 
-Status Lease::renew_with(const CallOptions& options) {
+Status Lease::renew_with(CallOptions options) {
+  std::string refuser;
+  options.refuser = &refuser;
   const std::vector<LeasedId> released = releases();
   v1::RenewLeaseRequest request;
   request.set_lease(id_);
@@ -100,17 +113,21 @@ Status Lease::renew_with(const CallOptions& options) {
   v1::RenewLeaseResponse response;
   Status status = connection_->call("TensorService/RenewLease", request, response, options);
   if (status.ok()) confirm(released);
-  if (has_reason(status, reason::kLeaseGone)) gone_ = true;
+  if (Fate open = Fate::kOpen; has_reason(status, reason::kLeaseGone)) {
+    fate_.compare_exchange_strong(open, refuser == instance_ ? Fate::kLapsed : Fate::kRestarted);
+  }
   return status;
 }
 
 void Lease::keep(const std::stop_token& stop) {
   const auto never = [] { return false; };
-  bool failed = false;
+  Status renewed;
   Time renew_at = Clock::now() + ttl_ / 4;
-  while (!gone_) {
+  while (!gone()) {
     std::unique_lock lock(mutex_);
-    if (failed) {
+    if (absl::IsUnauthenticated(renewed)) {
+      released_.wait_until(lock, stop, renew_at, never);
+    } else if (!renewed.ok()) {
       released_.wait_for(lock, stop, kRetryDelay, never);
     } else if (released_.wait_until(lock, stop, renew_at, [&] { return !unconfirmed_.empty(); })) {
       const auto due = unconfirmed_;
@@ -125,7 +142,7 @@ void Lease::keep(const std::stop_token& stop) {
     lock.unlock();
     if (stop.stop_requested()) return;
     renew_at = Clock::now() + ttl_ / 4;
-    failed = !renew(stop).ok();
+    renewed = renew(stop);
   }
 }
 

@@ -25,6 +25,7 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
+  const Connection& connection() const { return *connection_; }
   LeasedId new_id() { return {id_, next_id_++}; }
 
   /// The server process that holds the lease.
@@ -51,16 +52,22 @@ class Lease {
 
   /// Renews the lease now, and delivers the releases.
   Status renew(const std::stop_token& stop) { return renew_with({stop, ttl_}); }
-  /// The same, but if there is no connection it waits so long for one.
-  Status renew_within(std::chrono::milliseconds patience, const std::stop_token& stop) {
-    return renew_with({stop, patience, true});
+  Status renew_by(Time until, const std::stop_token& stop) {
+    return renew_with({.stop = stop, .until = until});
   }
 
-  /// Whether the server has said that it no longer has the lease.
-  bool gone() const { return gone_; }
+  /// Ends the lease now, though its ids are still held.
+  void close();
+
+  /// Whether it has been closed, or the server has said that it no longer has it.
+  bool gone() const { return fate_ != Fate::kOpen; }
+  /// Why it is gone, for a message.
+  std::string fate() const;
 
  private:
-  Status renew_with(const CallOptions& options);
+  enum class Fate : std::uint8_t { kOpen, kClosed, kLapsed, kRestarted };
+
+  Status renew_with(CallOptions options);
   void keep(const std::stop_token& stop);
 
   const std::shared_ptr<const Connection> connection_;
@@ -72,7 +79,7 @@ class Lease {
   std::shared_ptr<LocalLink> local_link_;
   std::atomic<bool> defers_releases_ = true;
   std::atomic<std::uint64_t> next_id_ = 1;
-  std::atomic<bool> gone_ = false;
+  std::atomic<Fate> fate_ = Fate::kOpen;
   std::mutex mutex_;
   std::condition_variable_any released_;
   std::map<std::uint64_t, std::size_t> unconfirmed_;  ///< With their sizes.

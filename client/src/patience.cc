@@ -2,20 +2,9 @@
 
 #include <algorithm>
 
+#include "client/src/retry.h"
+
 namespace telemat::detail {
-namespace {
-
-constexpr std::chrono::milliseconds kShortestPause{10};
-constexpr std::chrono::milliseconds kLongestPause{250};
-
-bool pause_for(std::chrono::milliseconds time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
-  return !stop.stop_requested();
-}
-
-}  // namespace
 
 Status Patience::recover(const Status& cause, Lease& lease, const std::stop_token& stop) {
   const std::uint64_t before = std::exchange(arrived_bytes_, cargo_.arrived_bytes());
@@ -24,17 +13,19 @@ Status Patience::recover(const Status& cause, Lease& lease, const std::stop_toke
     trouble_start_ = Clock::now();
     pause_ = {};
   }
+  const Time end = later_by(*trouble_start_, limit_);
   while (true) {
-    if (!pause_for(std::max(pause_, retry_delay_of(cause).value_or(pause_)), stop)) {
+    const Duration pause =
+        std::max<Duration>(pause_, retry_delay_of(cause).value_or(std::chrono::milliseconds{}));
+    pause_ = longer_pause(pause_);
+    if (!pause_until(Clock::now() + pause, stop) ||
+        !lease.connection().await_connection(end, stop)) {
+      if (!stop.stop_requested()) return as_final(cause);
       return error(reason::kCallCancelled, "the transfer was cancelled");
     }
-    pause_ = std::clamp(2 * pause_, kShortestPause, kLongestPause);
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(*trouble_start_ + limit_ - Clock::now());
-    if (left.count() <= 0) return cause;
-    const Status status = lease.renew_within(left, stop);
+    const Status status = lease.renew_by(end, stop);
     attempt_start_ = Clock::now();
-    if (absl::IsDeadlineExceeded(status)) return cause;
+    if (absl::IsDeadlineExceeded(status)) return as_final(cause);
     if (!has_reason(status, reason::kNoConnection)) return status;
   }
 }

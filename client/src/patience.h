@@ -10,8 +10,8 @@ class Patience {
  public:
   Patience(std::chrono::milliseconds limit, Cargo& cargo) : limit_(limit), cargo_(cargo) {}
 
-  /// Waits until `lease`'s server answers again after `cause`. Gives `cause` if the time is up, and
-  /// LEASE_GONE if another server answers.
+  /// Waits until `lease`'s server answers again after `cause`. Gives `cause`, as final, if the time
+  /// is up, and LEASE_GONE if another server answers.
   Status recover(const Status& cause, Lease& lease, const std::stop_token& stop);
 
  private:
@@ -20,7 +20,7 @@ class Patience {
   std::uint64_t arrived_bytes_ = 0;
   Time attempt_start_ = Clock::now();
   std::optional<Time> trouble_start_;
-  std::chrono::milliseconds pause_{0};
+  Duration pause_{};
 };
 
 }  // namespace telemat::detail

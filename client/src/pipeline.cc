@@ -30,6 +30,7 @@ Pipeline::Pipeline(const Connection& connection, const ClientOptions& options)
 
 Pipeline::~Pipeline() {
   Lock lock(mutex_);
+  leaving_ = true;
   await_unattended(lock, false);
   closing_ = true;
   for (const CallRef& call : calls_) call->cancel(error(reason::kCallCancelled, "closed"));
@@ -43,14 +44,15 @@ Pipeline::~Pipeline() {
 }
 
 void Pipeline::submit(const TicketRef& ticket, Sending sending, const std::stop_token& stop) {
-  if (options_.deadline) ticket->deadline = Clock::now() + *options_.deadline;
   const std::stop_callback on_stop(stop, [&] { cancel(*ticket); });
   Lock lock = lock_briefly(mutex_);
   // It will go on a call of its own, and could overtake them there.
   if (ticket->oversized()) await_unattended(lock, false);
   catch_up(lock);
   while (!ticket->done && !has_room()) wait_for(lock, {ticket.get(), true}, Time::max());
+  if (closed_) give_up(lock, *ticket, client_closed());
   if (ticket->done) return ticket->let_go(false);
+  if (ticket->writes_name) latest_name_write_ = std::max(latest_name_write_, ticket->tag);
   // From here on, later jobs are behind these releases and need not carry them.
   if (ticket->lease != nullptr) ticket->lease->confirm(ticket->released);
   // A minder that drives does not look at what gathers.
@@ -69,7 +71,23 @@ bool Pipeline::await(Ticket& ticket, const std::stop_token& stop, Time until) {
 void Pipeline::cancel(Ticket& ticket) {
   if (ticket.done) return;
   Lock lock = lock_briefly(mutex_);
-  give_up(lock, ticket, error(reason::kCallCancelled, "the wait for the job was cancelled"));
+  give_up(lock, ticket, error(reason::kCallCancelled, "the job was cancelled"));
+}
+
+void Pipeline::close() {
+  Lock lock(mutex_);
+  closed_ = true;
+  std::vector<TicketRef> tickets;
+  for (const CallRef& call : calls_) {
+    for (const auto& [tag, ticket] : call->unanswered()) tickets.push_back(ticket);
+  }
+  for (const TicketRef& ticket : tickets) give_up(lock, *ticket, client_closed());
+}
+
+std::uint64_t Pipeline::breaks() {
+  Lock lock = lock_briefly(mutex_);
+  catch_up(lock);
+  return breaks_;
 }
 
 void Pipeline::flush() {
@@ -213,13 +231,16 @@ bool Pipeline::await_unattended(Lock& lock, bool only_name_readers) {
 void Pipeline::give_up(Lock& lock, Ticket& ticket, Status why) {
   if (ticket.done) return;
   ticket.status = std::move(why);
+  ticket.in_doubt = ticket.written;
   ticket.done = true;
   if (ticket.call != nullptr && (!ticket.written || ticket.oversized())) {
     remove(*ticket.call, ticket.tag)->let_go(false);
   } else if (ticket.call != nullptr) {
+    ticket.call->withdraw(ticket.tag);
     leave_unattended(ticket);
   }
   if (driving_for_ == &ticket) kick();
+  write_due(lock);
   wake(lock);
 }
 

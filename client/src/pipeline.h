@@ -13,6 +13,8 @@
 
 namespace telemat::detail {
 
+inline Status client_closed() { return error(reason::kCallCancelled, "the client was closed"); }
+
 /// Thread-safe. A change of thread costs as much as a small job, so senders write for themselves,
 /// and whoever waits drives the completion queue for all, unless another does already. A thread of
 /// its own, the minder, steps in only when jobs have been left unattended for a while.
@@ -40,8 +42,15 @@ class Pipeline {
   /// Whether the ticket is done by `until`. Its deadline and `stop` give it up.
   bool await(Ticket& ticket, const std::stop_token& stop = {}, Time until = Time::max());
 
-  /// Makes it done with CANCELLED, unless it is done. If it has been written, it still runs.
+  /// Makes it done with CANCELLED, unless it is done. If it has been written, the server is asked
+  /// to drop it.
   void cancel(Ticket& ticket);
+
+  /// Cancels every job, and those that are submitted later.
+  void close();
+
+  /// How many of its calls have ended, as far as it can find out without waiting.
+  std::uint64_t breaks();
 
   /// Writes what has gathered.
   void flush();
@@ -100,6 +109,8 @@ class Pipeline {
   void advance(PipelineCall& call, PipelineCall::Step step, bool ok);
   /// Fails the jobs of a call that has ended, or moves them to a new one.
   void evacuate(PipelineCall& call);
+  /// Whether a lasting job is worth sending again, after its call has ended with `ending`.
+  bool may_last(const Ticket& ticket, const Status& ending, Time now) const;
 
   void leave_unattended(Ticket& ticket);
   void mind();
@@ -115,6 +126,10 @@ class Pipeline {
   std::size_t unanswered_ = 0;
   std::size_t unanswered_bytes_ = 0;
   std::size_t unattended_ = 0;
+  std::uint64_t breaks_ = 0;
+  std::uint64_t latest_name_write_ = 0;  ///< Its tag.
+  bool closed_ = false;
+  bool leaving_ = false;  ///< Nothing can use a job's ids any more.
 
   bool driving_ = false;
   const Ticket* driving_for_ = nullptr;

@@ -4,6 +4,8 @@
 
 #include "absl/container/inlined_vector.h"
 #include "client/src/stream.h"
+#include "telemat/v1/compute_service.pb.h"
+#include "wire/frames.h"
 
 namespace telemat::detail {
 namespace {
@@ -17,11 +19,17 @@ constexpr std::size_t kBusyRatio = 2;
 
 }  // namespace
 
-PipelineCall::PipelineCall(const Connection& connection, grpc::CompletionQueue& queue)
-    : address_(connection.address()),
-      stream_(grpc::GenericStub(connection.control())
-                  .PrepareCall(&context_, "/telemat.v1.ComputeService/Pipeline", &queue)) {
-  stream_->StartCall(&started_);
+PipelineCall::PipelineCall(const Connection& connection, grpc::CompletionQueue& queue,
+                           std::chrono::milliseconds pause)
+    : connection_(connection) {
+  connection.authorize(context_);
+  stream_ = grpc::GenericStub(connection.control())
+                .PrepareCall(&context_, "/telemat.v1.ComputeService/Pipeline", &queue);
+  if (pause.count() == 0) {
+    stream_->StartCall(&started_);
+  } else {
+    pause_.emplace().Set(&queue, std::chrono::system_clock::now() + pause, &paused_);
+  }
 }
 
 void PipelineCall::add(TicketRef ticket) {
@@ -47,12 +55,20 @@ TicketRef PipelineCall::remove(std::uint64_t tag) {
 }
 
 bool PipelineCall::due() const {
-  if (broken_ || gathered_.empty()) return false;
+  if (broken_) return false;
+  if (!withdrawn_.empty()) return true;
+  if (gathered_.empty()) return false;
   const std::size_t sent = unanswered_.size() - gathered_.size();
   return hurried_ || gathered_bytes_ >= kWorthAWriteBytes || sent <= kBusyRatio * gathered_.size();
 }
 
 grpc::ByteBuffer PipelineCall::next_message() {
+  writing_ = true;
+  if (!withdrawn_.empty()) {
+    v1::PipelineRequest request;
+    for (const std::uint64_t tag : std::exchange(withdrawn_, {})) request.add_cancel(tag);
+    return wire::serialize(request);
+  }
   absl::InlinedVector<grpc::Slice, 32> jobs;
   std::size_t bytes = 0;
   do {
@@ -61,11 +77,10 @@ grpc::ByteBuffer PipelineCall::next_message() {
     bytes += ticket.size_bytes;
     ticket.written = true;
     jobs.push_back(ticket.request);
-    if (!idle_since_ || !ticket.repeatable) ticket.request = {};
+    if (!ticket.lasting && (!idle_since_ || !ticket.repeatable)) ticket.request = {};
   } while (!gathered_.empty() && bytes + gathered_.front()->size_bytes <= kFullMessageBytes);
   gathered_bytes_ -= bytes;
   hurried_ = hurried_ && !gathered_.empty();
-  writing_ = true;
   // Serialized messages, one after the other, read as one that has all their jobs.
   return {jobs.data(), jobs.size()};
 }
@@ -82,6 +97,8 @@ void PipelineCall::note_answers(Time now) {
 }
 
 void PipelineCall::advance(Step step, bool ok) {
+  if (step == Step::kPause) return stream_->StartCall(&started_);
+  if (step == Step::kStart && ok) connection_.note_reached();
   if (!ok) broken_ = true;
   if (step == Step::kFinish) {
     finished_ = true;
@@ -102,8 +119,9 @@ void PipelineCall::cancel(Status why) {
 
 Status PipelineCall::status() const {
   RETURN_IF_ERROR(fault_);
-  RETURN_IF_ERROR(translate(ending_, context_, address_));
-  return error(reason::kNoConnection, "the server at ", address_, " ended the stream of jobs");
+  RETURN_IF_ERROR(translate(ending_, context_, connection_));
+  return error(reason::kNoConnection, "the server at ", connection_.address(),
+               " ended the stream of jobs");
 }
 
 }  // namespace telemat::detail

@@ -1,6 +1,7 @@
 // One call of ComputeService/Pipeline, and the jobs on it.
 #pragma once
 
+#include <grpcpp/alarm.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/generic/generic_stub.h>
 
@@ -14,15 +15,16 @@ namespace telemat::detail {
 /// It never waits. Its methods need the Pipeline's lock unless they say otherwise.
 class PipelineCall {
  public:
-  enum class Step : std::uint8_t { kStart, kWrite, kRead, kFinish };
+  enum class Step : std::uint8_t { kPause, kStart, kWrite, kRead, kFinish };
   /// What its tags on the completion queue point to.
   struct Event {
     PipelineCall* call;
     Step step;
   };
 
-  /// Starts the call. It must live until it is `over`.
-  PipelineCall(const Connection& connection, grpc::CompletionQueue& queue);
+  /// Starts the call after `pause`. It must live until it is `over`.
+  PipelineCall(const Connection& connection, grpc::CompletionQueue& queue,
+               std::chrono::milliseconds pause = {});
 
   void add(TicketRef ticket);
   /// Null if no such job is unanswered.
@@ -31,7 +33,9 @@ class PipelineCall {
 
   /// Makes all that has gathered due.
   void hurry() { hurried_ = !gathered_.empty(); }
-  /// Whether the jobs that have gathered should be written now.
+  /// Asks the server to drop a job that has been written.
+  void withdraw(std::uint64_t tag) { withdrawn_.push_back(tag); }
+  /// Whether the jobs that have gathered, or a cancel, should be written now.
   bool due() const;
   bool writing() const { return writing_; }
   /// The next message, which must be passed to `write`.
@@ -56,9 +60,11 @@ class PipelineCall {
   bool over() const { return finished_ && !writing_; }
 
  private:
-  const std::string& address_;
+  const Connection& connection_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
+  std::optional<grpc::Alarm> pause_;
+  Event paused_{this, Step::kPause};
   Event started_{this, Step::kStart};
   Event wrote_{this, Step::kWrite};
   Event read_{this, Step::kRead};
@@ -70,6 +76,7 @@ class PipelineCall {
   std::unordered_map<std::uint64_t, TicketRef> unanswered_;
   std::deque<Ticket*> gathered_;  ///< Those of them that are not written yet, in order.
   std::size_t gathered_bytes_ = 0;
+  std::vector<std::uint64_t> withdrawn_;
   std::optional<Time> idle_since_;
   bool hurried_ = false;
   bool writing_ = true;  ///< Starting counts as a write.

@@ -3,6 +3,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "client/src/brief_lock.h"
+#include "client/src/outcome.h"
 #include "client/src/pipeline.h"
 #include "client/src/stack_message.h"
 #include "telemat/v1/compute_service.pb.h"
@@ -11,6 +12,9 @@
 
 namespace telemat::detail {
 namespace {
+
+/// Between the calls that try to take lasting jobs to a server which cannot be reached.
+constexpr std::chrono::milliseconds kReopenPause{50};
 
 bool next_event(grpc::CompletionQueue& queue, Time until, Time poll_until, void*& tag, bool& ok) {
   const auto next = [&](const auto& deadline) {
@@ -35,6 +39,7 @@ bool next_event(grpc::CompletionQueue& queue, Time until, Time poll_until, void*
 
 void conclude(Ticket& ticket, Status status) {
   if (ticket.done) return;
+  if (!status.ok()) ticket.failed_at = Clock::now();
   ticket.status = std::move(status);
   ticket.done = true;
 }
@@ -82,7 +87,8 @@ void Pipeline::receive(Lock& lock, PipelineCall& call) {
   lock.unlock();
 
   for (auto& [ticket, reply, status] : answered) {
-    status = now > ticket->deadline ? deadline_passed() : ticket->take(*reply);
+    const bool too_late = now > ticket->deadline && !ticket->writes_name;
+    status = too_late ? deadline_passed() : ticket->take(*reply);
     ticket->let_go(status.ok());
     if (status.ok() && !ticket->done) ticket->tell_listener();
     if (options_.on_job && status.ok() && !ticket->done && reply->execute().has_report()) {
@@ -99,7 +105,15 @@ void Pipeline::advance(PipelineCall& call, PipelineCall::Step step, bool ok) {
   if (call.over()) std::erase_if(calls_, [&](const CallRef& each) { return each.get() == &call; });
 }
 
+bool Pipeline::may_last(const Ticket& ticket, const Status& ending, Time now) const {
+  // It must not read what a later job has written.
+  if (ticket.reads_name && latest_name_write_ > ticket.tag) return false;
+  return ticket.lasting && !leaving_ && has_reason(ending, reason::kNoConnection) &&
+         now < std::min(ticket.deadline, later_by(ticket.first_break, options_.resume_timeout));
+}
+
 void Pipeline::evacuate(PipelineCall& call) {
+  ++breaks_;
   if (current_ == &call) current_ = nullptr;
   const Status status = call.status();
   // A job gets its tag after those that it depends on have been submitted.
@@ -107,10 +121,13 @@ void Pipeline::evacuate(PipelineCall& call) {
   tags.reserve(call.unanswered().size());
   for (const auto& [tag, ticket] : call.unanswered()) tags.push_back(tag);
   std::ranges::sort(tags);
-  const bool was_idle = call.idle_since().has_value();
+  const bool was_idle = call.idle_since().has_value() && !absl::IsUnauthenticated(status);
+  const Time now = Clock::now();
   bool lost_a_write = false;
+  bool lost_ids = false;
   for (const std::uint64_t tag : tags) {
     const TicketRef ticket = remove(call, tag);
+    ticket->first_break = std::min(ticket->first_break, now);
     // The call may have ended before these jobs came, which is no reason for them to fail.
     const bool harmless = ticket->repeatable || (!ticket->written && !lost_a_write);
     if (was_idle && harmless && !ticket->resent && !ticket->done && !closing_) {
@@ -118,8 +135,22 @@ void Pipeline::evacuate(PipelineCall& call) {
       enqueue(ticket, true);
       continue;
     }
+    if (!ticket->done && !lost_ids && may_last(*ticket, status, now)) {
+      ticket->ids_tell |= ticket->written;
+      if (current_ == nullptr) {
+        connection_.reconnect_soon();
+        const auto next = std::make_shared<PipelineCall>(connection_, queue_, kReopenPause);
+        current_ = calls_.emplace_back(next).get();
+      }
+      enqueue(ticket, true);
+      continue;
+    }
     lost_a_write |= !ticket->repeatable;
+    lost_ids |= ticket->lasting;
     ticket->let_go(false);
+    const bool refused =
+        answered_all(status) || (ticket->oversized() && absl::IsResourceExhausted(status));
+    if (!ticket->done) ticket->in_doubt = ticket->written && !refused;
     conclude(*ticket, status);
   }
 }

@@ -6,6 +6,7 @@
 #include "client/src/backlog.h"
 #include "client/src/brief_lock.h"
 #include "client/src/delivery.h"
+#include "client/src/outcome.h"
 
 namespace telemat::detail {
 namespace {
@@ -28,14 +29,19 @@ std::vector<RemoteRef> ids_to_hold(const Shipment& shipment) {
   return ids;
 }
 
-}  // namespace
-
-Status failure_of_writers(const Shipment& shipment) {
-  for (const VertexRef& vertex : shipment.used) {
-    if (vertex->writer != nullptr && vertex->writer->done) RETURN_IF_ERROR(vertex->writer->status);
-  }
-  return OkStatus();
+/// Whether a job that has succeeded may be run afresh, because `failure` lost its downloads.
+bool may_run_again(const Shipment& shipment, const Status& failure) {
+  if (!is_worth_retrying(failure) && !has_reason(failure, reason::kLeaseGone)) return false;
+  // All of a job's results must come from one snapshot of the names.
+  if (!shipment.kept_here.empty() && reads_a_name(shipment.program)) return false;
+  return !overwrites_an_upload(shipment);
 }
+
+const NameWrite* write_among(std::span<const Target> targets) {
+  return targets.size() == 1 ? std::get_if<NameWrite>(&targets[0].want) : nullptr;
+}
+
+}  // namespace
 
 void normalize_bools(std::span<const Target> targets) {
   for (const Target& target : targets) {
@@ -57,28 +63,29 @@ StatusOr<std::shared_ptr<Lease>> Session::lease(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(std::shared_ptr<Lease> other,
                    Lease::open(connection_, options_.lease_ttl, stop));
   const std::scoped_lock lock(mutex_);
+  if (closed_) return client_closed();
   lease_.swap(other);
   return lease_;
+}
+
+std::shared_ptr<Lease> Session::present_lease() {
+  const std::unique_lock lock = lock_briefly(mutex_);
+  return lease_;
+}
+
+void Session::close() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closed_ = true;
+  }
+  pipeline_.close();
+  if (const std::shared_ptr<Lease> held = present_lease()) held->close();
 }
 
 void Session::before_uploads(const Lease& lease, Remedies& remedies) {
   // An upload takes another connection, so it can overtake what the stream releases.
   pipeline_.return_releases();
   remedies.releasing_first = lease.defers_releases();
-}
-
-bool Session::remedy(const Status& failure, const std::shared_ptr<Lease>& lease, bool had_uploads,
-                     Remedies& remedies, const std::stop_token& stop) {
-  if (lease == nullptr) return false;
-  if (has_reason(failure, reason::kLeaseGone) && std::exchange(remedies.new_lease, false)) {
-    lease->renew(stop).IgnoreError();
-    return lease->gone();
-  }
-  if (!had_uploads || !has_reason(failure, reason::kOutOfMemory)) return false;
-  if (remedies.releasing_first && !lease->defers_releases()) return true;
-  // Unawaited jobs may be all that holds earlier uploads. This wait cannot be cancelled.
-  return !stop.stop_possible() && std::exchange(remedies.waiting_for_jobs, false) &&
-         pipeline_.await_unattended();
 }
 
 StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std::byte> bytes,
@@ -89,11 +96,16 @@ StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std:
     std::ranges::copy(bytes, held.begin());
     return std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, held, std::move(copy)});
   }
-  for (Remedies remedies;;) {
-    ASSIGN_OR_RETURN(const std::shared_ptr<Lease> held, lease({}));
+  for (Remedies remedies{Retry(*connection_)};;) {
+    const StatusOr<std::shared_ptr<Lease>> opened = lease({});
+    if (Status status = opened.status(); !status.ok()) {
+      if (remedies.retry.again(status)) continue;
+      return status;
+    }
+    const std::shared_ptr<Lease>& held = *opened;
     before_uploads(*held, remedies);
     auto remote = std::make_shared<Remote>(held, bytes.size());
-    const Status status = courier_.upload({remote, {type, bytes}, placement, nullptr}, {});
+    Status status = courier_.upload({remote, {type, bytes}, placement, nullptr}, {});
     if (status.ok()) {
       const auto vertex = std::make_shared<Vertex>(ValueType{type}, std::move(remote));
       vertex->retired = retired_;
@@ -125,23 +137,28 @@ Shipment Session::pack_now(std::span<const Target> targets, const JobOptions& op
 }
 
 StatusOr<Shipment> Session::prepare(std::span<const Target> targets, const JobOptions& options,
-                                    Keeping keeping, const std::stop_token& stop) {
+                                    Keeping keeping, Remedies& remedies,
+                                    const std::stop_token& stop) {
   while (true) {
     Shipment shipment = pack_now(targets, options, keeping);
     if (!shipment.lacks_lease) return shipment;
-    RETURN_IF_ERROR(lease(stop).status());
+    Status status = lease(stop).status();
+    if (!status.ok() && !remedies.retry.again(status, stop)) return status;
   }
 }
 
 TicketRef Session::send(const Shipment& shipment, const Program& program, Pipeline::Sending sending,
-                        const std::stop_token& stop, AnswerListener* listener) {
-  auto ticket =
-      std::make_shared<Ticket>(pipeline_.new_tag(), program, shipment.lease, retired_->take());
-  ticket->listen(listener);
+                        const SendOptions& options) {
+  const Time deadline =
+      options.deadline != Time::max() ? options.deadline : connection_->deadline_from_now();
+  auto ticket = std::make_shared<Ticket>(pipeline_.new_tag(), program, shipment.lease,
+                                         retired_->take(), deadline);
+  ticket->listen(options.listener);
+  ticket->lasting = options.lasting && !ticket->oversized();
   ticket->held = ids_to_hold(shipment);
   // If it has to be sent again, such a writer has been lost.
   if (std::ranges::any_of(shipment.used, has_unanswered_writer)) ticket->repeatable = false;
-  pipeline_.submit(ticket, sending, stop);
+  pipeline_.submit(ticket, sending, options.stop);
   return ticket;
 }
 
@@ -182,45 +199,65 @@ void Session::settle(const Shipment& shipment, const TicketRef& writer) {
   }
 }
 
-Status Session::await_writers(const Shipment& shipment, const std::stop_token& stop) {
-  // What can be stopped is a fetch, and the values that it has got show that they succeeded.
-  if (stop.stop_possible()) return OkStatus();
-  for (const VertexRef& vertex : shipment.used) {
-    if (vertex->writer != nullptr) pipeline_.await(*vertex->writer);
-  }
-  return failure_of_writers(shipment);
-}
-
 StatusOr<Written> Session::run(std::span<const Target> targets, const JobOptions& options,
-                               const std::stop_token& stop, Keeping keeping) {
-  for (Remedies remedies;;) {
-    ASSIGN_OR_RETURN(const Shipment shipment, prepare(targets, options, keeping, stop));
+                               const std::stop_token& stop, Keeping keeping,
+                               const Ticket* earlier) {
+  Remedies remedies{Retry(*connection_)};
+  if (earlier != nullptr) {
+    // It is tried once more even if nobody has looked at its failure for a long time.
+    Status failure = earlier->status;
+    remedies.retry.take_over(earlier->deadline, earlier->failed_at);
+    if (!remedies.retry.again(failure, stop) && stop.stop_requested()) return failure;
+  }
+  const NameWrite* const write = write_among(targets);
+  Status lost;  // How a try ended that may have written the name.
+  const auto reported = [&](const Status& failure) {
+    if (write == nullptr || lost.ok()) return failure;
+    return outcome_unknown(Change::kWrite, write->name, lost,
+                           absl::IsUnavailable(failure) ? OkStatus() : failure);
+  };
+  while (true) {
+    const StatusOr<Shipment> prepared = prepare(targets, options, keeping, remedies, stop);
+    if (!prepared.ok()) return reported(prepared.status());
+    const Shipment& shipment = *prepared;
     const bool has_uploads = !shipment.uploads.empty();
     if (has_uploads) before_uploads(*shipment.lease, remedies);
-    Delivery delivery(*this, shipment);
-    const Status status = delivery.run(courier_, stop);
-    if (status.ok() || delivery.job_succeeded()) {
+    Delivery delivery(*this, shipment, remedies.retry.deadline());
+    Status status = delivery.run(courier_, stop);
+    if (status.ok() || (delivery.job_succeeded() && !may_run_again(shipment, status))) {
       settle(shipment);
       RETURN_IF_ERROR(status);
-      RETURN_IF_ERROR(await_writers(shipment, stop));
-      normalize_bools(targets);
-      return delivery.take_written();
+      // A value that has been fetched or named shows that the jobs before it succeeded.
+      if (!targets.empty() && std::holds_alternative<Keep>(targets[0].want)) {
+        status = await_inputs(shipment);
+      }
+      if (status.ok()) {
+        normalize_bools(targets);
+        return delivery.take_written();
+      }
+    }
+    if (write != nullptr && delivery.in_doubt()) {
+      if (!write->if_generation || (lost.ok() && !absl::IsUnavailable(status))) {
+        return outcome_unknown(Change::kWrite, write->name, status);
+      }
+      lost.Update(status);
     }
     if (remedy(status, shipment.lease, has_uploads, remedies, stop)) continue;
-    if (!shipment.keeps_unasked || !has_reason(status, reason::kOutOfMemory)) return status;
+    if (!shipment.keeps_unasked || !lacks_room(status)) return reported(status);
     // Keeping only saves later work, so it must not cost this job its result.
     keeping = Keeping::kOnlyAsked;
   }
 }
 
 StatusOr<Explanation> Session::explain(std::span<const Target> targets, const JobOptions& options) {
-  for (Remedies remedies;;) {
-    ASSIGN_OR_RETURN(Shipment shipment, prepare(targets, options, Keeping::kUseful, {}));
-    Status status = failure_of_writers(shipment);
+  for (Remedies remedies{Retry(*connection_)};;) {
+    ASSIGN_OR_RETURN(Shipment shipment, prepare(targets, options, Keeping::kUseful, remedies, {}));
+    Status status = failure_of_inputs(shipment);
     if (status.ok()) {
       if (shipment.program.outputs.empty()) return Explanation{};
       shipment.program.explain = true;
-      const TicketRef ticket = send(shipment, shipment.program, Pipeline::Sending::kAwaited);
+      const TicketRef ticket = send(shipment, shipment.program, Pipeline::Sending::kAwaited,
+                                    {.deadline = remedies.retry.deadline()});
       pipeline_.await(*ticket);
       status = ticket->status;
       if (status.ok()) return std::move(ticket->answer.explanation);
@@ -233,15 +270,21 @@ Status Session::eval(const std::vector<VertexRef>& vertices, const JobOptions& o
   Targets targets;
   targets.reserve(vertices.size());
   for (const VertexRef& vertex : vertices) targets.push_back({vertex, Keep{}});
-  ASSIGN_OR_RETURN(Shipment shipment, prepare(targets, options, Keeping::kUseful, {}));
+  Remedies remedies{Retry(*connection_)};
+  // Once the job is sent its recording is gone, so it could not be given a new lease.
+  for (Status status; !(status = check_lease()).ok();) {
+    if (!remedies.retry.again(status)) return status;
+  }
+  ASSIGN_OR_RETURN(Shipment shipment, prepare(targets, options, Keeping::kUseful, remedies, {}));
   if (!shipment.uploads.empty()) {
     // The caller's memory must not be read after this returns.
     shipment = {};
     return run(targets, options, {}).status();
   }
   if (shipment.program.outputs.empty()) return OkStatus();
-  RETURN_IF_ERROR(failure_of_writers(shipment));
-  const TicketRef ticket = send(shipment, shipment.program, Pipeline::Sending::kSoon);
+  RETURN_IF_ERROR(failure_of_inputs(shipment));
+  const TicketRef ticket =
+      send(shipment, shipment.program, Pipeline::Sending::kSoon, {.lasting = true});
   // No job learns of its ids sooner than this, so those that read them are behind it.
   if (ticket->oversized()) pipeline_.await(*ticket);
   settle(shipment, ticket);

@@ -180,6 +180,7 @@ Shipment pack(std::span<const Target> targets, const JobOptions& options, Keepin
   Shipment shipment;
   shipment.program.device = options.device;
   shipment.program.batchable = options.batchable;
+  shipment.program.priority = options.priority;
   shipment.lease = lease;
   PerValue<const Target*> computed;
   PerValue<VertexRef> roots;

@@ -16,6 +16,7 @@ inline constexpr std::size_t kLargestInlineOperand = std::size_t{64} << 10;
 struct JobOptions {
   std::optional<std::uint32_t> device{};
   bool batchable = false;
+  int priority = 0;
 };
 
 struct Keep {};

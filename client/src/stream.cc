@@ -4,6 +4,8 @@
 
 #include <mutex>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "core/clock.h"
 #include "wire/errors.h"
 #include "wire/frames.h"
@@ -19,8 +21,9 @@ grpc::CompletionQueue& thread_queue() {
   return queue;
 }
 
-void limit_call(grpc::ClientContext& context, std::optional<std::chrono::milliseconds> deadline) {
-  if (deadline) context.set_deadline(std::chrono::system_clock::now() + *deadline);
+void limit_call(grpc::ClientContext& context, Time until) {
+  if (until == Time::max()) return;
+  context.set_deadline(std::chrono::system_clock::now() + (until - Clock::now()));
 }
 
 /// Whether the one operation under way finished within the time that is worth polling for.
@@ -52,28 +55,77 @@ std::optional<v1::Error> error_trailer(const grpc::ClientContext& context) {
   return details;
 }
 
-}  // namespace
+/// What to check, going by gRPC's words for why a connection could not be made or has broken.
+const char* advice_on(const std::string& fault, const Connection& connection) {
+  const std::string words = absl::AsciiStrToLower(fault);
+  const auto says = [&](auto... any) { return (absl::StrContains(words, any) || ...); };
+  if (connection.uses_tls()) {
+    if (says("wrong_version_number", "wrong version number")) {
+      return "the server does not speak TLS; connect without it, or start the server with "
+             "--tls-cert";
+    }
+    if (says("certificate_verify_failed", "certificate verify failed", "peer name",
+             "hostname verification")) {
+      return "the TLS handshake failed, because the server's certificate is not trusted; give its "
+             "authority (--tls-ca, TlsOptions::ca_file), and use a name that it holds";
+    }
+  }
+  const bool was_answered =
+      says("handshake", "socket closed", "reset by peer", "broken pipe", "end of tcp stream",
+           "ssl_", "ssl routines", "tsi_", "http1.x", "settings");
+  if (connection.reached() || !was_answered) {
+    return "check the address, and that the server is running";
+  }
+  if (connection.uses_tls()) {
+    return "the TLS handshake failed; the server may not speak TLS, or may want a client's "
+           "certificate that it trusts (--tls-cert and --tls-key, TlsOptions)";
+  }
+  return "it closed the connection at once; check the address, and whether the server needs TLS "
+         "(--tls-ca or --tls, ClientOptions::tls)";
+}
 
-Status translate(const grpc::Status& status, const grpc::ClientContext& context,
-                 const std::string& address) {
-  if (status.ok()) return OkStatus();
+Status with_advice_on_tokens(const Status& refusal, const Connection& connection) {
+  const std::string name = reason_of(refusal);
+  return error(Reason{refusal.code(), name.c_str()}, refusal.message(),
+               connection.has_token() ? ". Check the token in" : ". Give a token with",
+               " --token-file, TELEMAT_TOKEN or ClientOptions::token");
+}
+
+Status error_of_call(const grpc::Status& status, const grpc::ClientContext& context,
+                     const Connection& connection) {
   if (std::optional<v1::Error> details = error_trailer(context)) {
+    connection.note_reached();
     details->set_code(status.error_code());
     return wire::decode(*details);
   }
   const auto code = static_cast<absl::StatusCode>(status.error_code());
+  const std::string& fault = status.error_message();
   if (code == absl::StatusCode::kUnavailable) {
-    return error(reason::kNoConnection, "cannot reach a telemat server at ", address,
-                 "; check the address, and that the server is running (", status.error_message(),
-                 ")");
+    return error(reason::kNoConnection, "cannot reach a telemat server at ", connection.address(),
+                 "; ", advice_on(fault, connection), " (", fault, ")");
   }
-  return {code, absl::StrCat("the call to ", address, " did not finish: ", status.error_message())};
+  return {code, absl::StrCat("the call to ", connection.address(), " did not finish: ", fault)};
+}
+
+std::string refuser_in(const grpc::ClientContext& context) {
+  const std::optional<v1::Error> details = error_trailer(context);
+  return details ? details->instance() : std::string();
+}
+
+}  // namespace
+
+Status translate(const grpc::Status& status, const grpc::ClientContext& context,
+                 const Connection& connection) {
+  if (status.ok()) return OkStatus();
+  const Status failure = error_of_call(status, context, connection);
+  return absl::IsUnauthenticated(failure) ? with_advice_on_tokens(failure, connection) : failure;
 }
 
 Status call_once(const Connection& connection, const char* method, const grpc::ByteBuffer& request,
                  grpc::ByteBuffer& response, const CallOptions& options) {
   grpc::ClientContext context;
-  limit_call(context, options.deadline ? options.deadline : connection.deadline());
+  connection.authorize(context);
+  limit_call(context, options.until);
   if (options.wait_for_connection) context.set_wait_for_ready(true);
   const std::stop_callback on_stop(options.stop, [&] { context.TryCancel(); });
   const std::string path = path_of(method);
@@ -85,13 +137,15 @@ Status call_once(const Connection& connection, const char* method, const grpc::B
   void* tag = nullptr;
   bool ok = false;
   if (!poll_thread_queue()) thread_queue().Next(&tag, &ok);
-  return translate(status, context, connection.address());
+  if (options.refuser != nullptr) *options.refuser = refuser_in(context);
+  return translate(status, context, connection);
 }
 
 Stream::Stream(const Connection& connection, const Link& link, const char* method,
                const std::stop_token& stop)
     : connection_(connection), on_stop_(stop, Cancel{this}) {
-  limit_call(context_, connection.deadline());
+  connection.authorize(context_);
+  limit_call(context_, connection.deadline_from_now());
   // The headers then go with the first message, and StartCall has no step to wait for.
   context_.set_initial_metadata_corked(true);
   call_ = grpc::GenericStub(link.channel).PrepareCall(&context_, path_of(method), &thread_queue());
@@ -152,9 +206,6 @@ bool Stream::completed(Step step, bool ok, Event& event) {
   return step == Step::kWrite && ok;
 }
 
-std::string Stream::refuser() const {
-  const std::optional<v1::Error> details = error_trailer(context_);
-  return details ? details->instance() : std::string();
-}
+std::string Stream::refuser() const { return refuser_in(context_); }
 
 }  // namespace telemat::detail

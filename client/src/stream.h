@@ -11,11 +11,12 @@
 
 namespace telemat::detail {
 
-/// How a call to `address` ended, with the server's own Error if it sent one.
+/// How a call ended, with the server's own Error if it sent one.
 Status translate(const grpc::Status& status, const grpc::ClientContext& context,
-                 const std::string& address);
+                 const Connection& connection);
 
-/// A whole call of one message each way, on the control channel. The thread must have no Stream.
+/// A whole call of one message each way, on the control channel, that `options.until` alone limits.
+/// The thread must have no Stream.
 Status call_once(const Connection& connection, const char* method, const grpc::ByteBuffer& request,
                  grpc::ByteBuffer& response, const CallOptions& options);
 
@@ -49,7 +50,7 @@ class Stream {
   void cancel() { context_.TryCancel(); }
 
   /// Once it has ended: how, and which server process refused it, if one did.
-  Status status() const { return translate(status_, context_, connection_.address()); }
+  Status status() const { return translate(status_, context_, connection_); }
   std::string refuser() const;
 
  private:

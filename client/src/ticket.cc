@@ -1,7 +1,10 @@
 #include "client/src/ticket.h"
 
+#include <google/protobuf/util/time_util.h>
+
 #include <algorithm>
 
+#include "client/src/lasting_job.h"
 #include "client/src/stack_message.h"
 #include "telemat/v1/compute_service.pb.h"
 #include "wire/errors.h"
@@ -25,13 +28,20 @@ bool goes_in_reply(const Output& output) {
 bool reads_a_name(const Program& program) { return std::ranges::any_of(program.inputs, is_name); }
 
 Ticket::Ticket(std::uint64_t number, const Program& program, const std::shared_ptr<Lease>& owner,
-               const std::vector<LeasedId>& retired)
+               const std::vector<LeasedId>& retired, Time due)
     : tag(number),
       reads_name(reads_a_name(program)),
-      repeatable(program.explain || std::ranges::all_of(program.outputs, goes_in_reply)) {
+      writes_name(!program.explain && writes_a_name(program)),
+      repeatable(program.explain || std::ranges::all_of(program.outputs, goes_in_reply)),
+      deadline(due) {
   StackMessage<v1::PipelineRequest, 4096> message;
   v1::PipelineJob& job = *message->add_jobs();
   job.set_tag(tag);
+  if (deadline != Time::max()) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+    *job.mutable_timeout() = google::protobuf::util::TimeUtil::MillisecondsToDuration(
+        std::max<std::int64_t>(left.count(), 1));
+  }
   v1::ExecuteRequest& execute = *job.mutable_execute();
   wire::encode(program, *execute.mutable_program());
   execute.set_explain(program.explain);
@@ -46,13 +56,13 @@ Ticket::Ticket(std::uint64_t number, const Program& program, const std::shared_p
 }
 
 Status Ticket::take(v1::PipelineReply& reply) {
-  if (!reply.has_execute()) return wire::decode(reply.error());
+  if (!reply.has_execute()) return ids_tell ? OkStatus() : wire::decode(reply.error());
   v1::ExecuteResponse& response = *reply.mutable_execute();
   answer.elements.reserve(response.results_size());
   for (v1::Result& result : *response.mutable_results()) {
     answer.elements.push_back(std::move(*result.mutable_data()->mutable_raw()));
     if (result.generation() != 0) {
-      answer.written = {result.generation(), wire::decode(result.shards())};
+      answer.written = {result.generation(), wire::decode(result.shards()), result.durable()};
     }
   }
   if (response.has_explanation()) answer.explanation = wire::decode(response.explanation());

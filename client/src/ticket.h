@@ -27,6 +27,7 @@ inline constexpr std::size_t kSafeMessageBytes = std::size_t{4} << 20;
 struct Written {
   std::uint64_t generation = 0;
   std::vector<Shard> shards{};
+  bool durable = false;
 };
 
 struct Answer {
@@ -47,7 +48,7 @@ class AnswerListener {
 struct Ticket {
   /// Encodes the job. It also carries `retired`, and the releases of `owner`, which may be null.
   Ticket(std::uint64_t number, const Program& program, const std::shared_ptr<Lease>& owner,
-         const std::vector<LeasedId>& retired);
+         const std::vector<LeasedId>& retired, Time due);
 
   /// Moves the reply into `answer`, or gives its error.
   Status take(v1::PipelineReply& reply);
@@ -67,8 +68,12 @@ struct Ticket {
   const std::uint64_t tag;
   std::size_t size_bytes = 0;
   bool reads_name = false;
+  bool writes_name = false;
   bool repeatable = false;  ///< Running it twice does no harm.
-  Time deadline = Time::max();
+  /// Later jobs count on the ids that it writes, and its sender has gone on. So if its call breaks,
+  /// the Pipeline sends it again.
+  bool lasting = false;
+  const Time deadline;
 
   // Once it is submitted, these are the Pipeline's.
   grpc::Slice request;  ///< A PipelineRequest with this job alone.
@@ -79,12 +84,18 @@ struct Ticket {
   PipelineCall* call = nullptr;  ///< Set while it is unanswered.
   bool written = false;
   bool resent = false;
-  bool unattended = false;  ///< It may be that nobody waits for it.
+  bool unattended = false;         ///< It may be that nobody waits for it.
+  Time first_break = Time::max();  ///< When a call first ended with it on board.
 
   /// Once this is set, `status` does not change, and if that is OK the answer is the sender's.
   std::atomic<bool> done = false;
   Status status;
   Answer answer;
+  bool in_doubt = false;  ///< It has failed with no answer, and the server may have accepted it.
+  /// It may have been accepted before it was sent again, so its answer says nothing. Its status is
+  /// then OK, and its ids hold the outcome.
+  bool ids_tell = false;
+  Time failed_at{};  ///< Set if it has failed.
 
   std::mutex listener_mutex;
   std::atomic<AnswerListener*> listener = nullptr;

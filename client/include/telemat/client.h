@@ -15,6 +15,7 @@
 #include "telemat/array.h"
 #include "telemat/error.h"
 #include "telemat/explanation.h"
+#include "telemat/job.h"
 #include "telemat/operations.h"
 #include "telemat/shared_array.h"
 #include "telemat/status.h"
@@ -24,7 +25,8 @@ namespace telemat {
 
 namespace detail {
 class Session;
-}
+struct JobOptions;
+}  // namespace detail
 
 /// How far the transfers of one call have come.
 struct Progress {
@@ -34,8 +36,21 @@ struct Progress {
   std::uint64_t total_receive_bytes = 0;
 };
 
+/// The paths of PEM files, which the Client's constructor reads.
+struct TlsOptions {
+  /// The authorities that may vouch for the server. The system's, if this is empty.
+  std::string ca_file{};
+  /// For a server that asks for a client's certificate. Give both or neither.
+  std::string cert_file{};
+  std::string key_file{};
+};
+
 struct ClientOptions {
-  /// The longest that one call to the server may take. No limit by default.
+  /// Goes with every call, unless it is empty. Without `tls`, anyone on the way can read it.
+  std::string token{};
+  /// If set, every connection uses TLS.
+  std::optional<TlsOptions> tls{};
+  /// The longest that one job or call may take, second tries included. No limit by default.
   std::optional<std::chrono::milliseconds> deadline{};
   /// How long the server keeps this client's tensors after it last hears from it.
   std::chrono::milliseconds lease_ttl = std::chrono::seconds{60};
@@ -47,7 +62,7 @@ struct ClientOptions {
   bool use_proxy = false;
   /// Move large tensors through shared memory if the server is on this host.
   bool use_shared_memory = true;
-  /// For how long a transfer tries to go on after its connection has broken.
+  /// For how long a call that is safe to repeat is tried again after its server has gone away.
   std::chrono::milliseconds resume_timeout = std::chrono::seconds{10};
   /// Called after each job that succeeds, on any thread. It must not throw or use the client.
   std::function<void(const JobReport&)> on_job{};
@@ -69,6 +84,19 @@ struct PutOptions {
   std::optional<std::uint64_t> if_generation{};
   /// Split the tensor by rows across the server's devices, unless it is split so already.
   bool shard = false;
+  /// Keep it across restarts of the server. A name that is durable stays so when it is replaced.
+  bool durable = false;
+};
+
+struct SubmitOptions {
+  PutOptions put{};
+  /// The job fails unless it ends this soon after it is accepted. No limit by default.
+  std::optional<std::chrono::milliseconds> timeout{};
+};
+
+struct JobsOptions {
+  /// List every tenant's jobs. That is for admins.
+  bool all_tenants = false;
 };
 
 struct EyeOptions {
@@ -81,6 +109,7 @@ struct EyeOptions {
 /// Every method throws Error on failure. A child of fork must make its own.
 class Client {
  public:
+  /// Throws if the token or the files for TLS cannot be used.
   explicit Client(const std::string& address, ClientOptions options = {});
 
   /// A copy of this client whose methods upload to one device and run their jobs there. The two
@@ -91,6 +120,10 @@ class Client {
   /// against the same tensors, which may change the last bits of their sums. Such a job keeps
   /// nothing on the server that it is not asked to.
   Client batchable() const;
+
+  /// A copy of this client whose methods run their jobs at `priority`, from -100 to 100; the
+  /// default is 0. Among one tenant's jobs, a higher one gets memory and device time first.
+  Client with_priority(int priority) const;
 
   /// Zeroed memory that a server on this host copies to and from with no step in between, when a
   /// span of it is uploaded, borrowed or filled. Otherwise it is ordinary memory. A call that is
@@ -142,12 +175,29 @@ class Client {
   /// accepted, and fails if its type or shape has changed, or it is not at `generation`.
   Tensor named(const std::string& name, std::optional<std::uint64_t> generation = {}) const;
 
-  /// Computes `tensor` if need be and stores it under `name`, for any client to use.
+  /// Computes `tensor` if need be and stores it under `name`, for any client of this tenant
+  /// to use. Throws OUTCOME_UNKNOWN if it cannot tell whether the name was written.
   TensorInfo put(const std::string& name, const Tensor& tensor,
                  const PutOptions& options = {}) const;
   TensorInfo info(const std::string& name) const;
-  std::vector<TensorInfo> list(const std::string& prefix = "") const;
+  /// Only an admin may name another `tenant`.
+  std::vector<TensorInfo> list(const std::string& prefix = "",
+                               const std::string& tenant = "") const;
   void remove(const std::string& name, std::optional<std::uint64_t> if_generation = {}) const;
+
+  /// Like `put`, but returns once the server has the job and all its operands. The job then needs
+  /// nothing more of this process.
+  JobInfo submit(const std::string& name, const Tensor& tensor,
+                 const SubmitOptions& options = {}) const;
+  /// Returns when the job has ended, well or badly, or as it is once `timeout` has passed.
+  JobInfo wait_job(const std::string& id,
+                   std::optional<std::chrono::milliseconds> timeout = {}) const;
+  /// Returns when the job has ended; its state says whether the cancel was in time. Only an admin
+  /// may name another `tenant`.
+  JobInfo cancel_job(const std::string& id, const std::string& tenant = "") const;
+  /// The jobs that have not ended, however they were sent, and recently submitted ones that have.
+  /// Oldest first.
+  std::vector<JobInfo> jobs(const JobsOptions& options = {}) const;
 
   /// Fetches several results with one job: `auto [x, y] = gpu.get(a, b)`.
   std::vector<Array> get(std::span<const Tensor> tensors) const;
@@ -195,12 +245,18 @@ class Client {
 
   ServerStatus status() const;
 
+  /// For a program that must stop at once: cancels the jobs that this client and its copies have
+  /// under way, except submitted ones, and frees its tensors. Later jobs throw CANCELLED.
+  void close() const;
+
  private:
+  detail::JobOptions job_options() const;
   detail::HostBlock allocate_bytes(std::size_t count, std::size_t element_bytes) const;
 
   std::shared_ptr<detail::Session> session_;
   std::optional<std::uint32_t> device_;
   bool batchable_ = false;
+  int priority_ = 0;
 };
 
 /// Sets gRPC and the memory allocator up for the lowest latency and fastest transfers. The

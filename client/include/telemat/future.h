@@ -39,7 +39,7 @@ T from_stored(Stored<T> stored) {
 
 }  // namespace detail
 
-/// A result on its way. Dropping it unread cancels the call.
+/// A result on its way. Dropping it unread cancels its job.
 template <class T>
 class Future {
  public:
@@ -64,7 +64,7 @@ class Future {
     return failure_ != nullptr || pending().ready(timeout);
   }
 
-  /// Stops waiting for the server: `get` throws kCancelled unless the result has come already.
+  /// Has the server drop the job: `get` throws kCancelled unless the result has come already.
   void cancel() {
     if (pending_ != nullptr) pending_->cancel();
   }
