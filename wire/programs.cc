@@ -50,8 +50,10 @@ Destination decode_destination(const v1::Destination& destination, bool numbers_
   if (destination.has_leased()) return decode(destination.leased());
   if (destination.has_named()) {
     const v1::NameWrite& write = destination.named();
-    return NameWrite{write.name(), write.has_if_generation() ? std::optional(write.if_generation())
-                                                             : std::nullopt, write.durable()};
+    return NameWrite{
+        write.name(),
+        write.has_if_generation() ? std::optional(write.if_generation()) : std::nullopt,
+        write.durable()};
   }
   return Reply{destination.reply() == v1::ENCODING_UNSPECIFIED
                    ? numbers_by_default

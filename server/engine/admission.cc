@@ -52,6 +52,12 @@ Status check_release_count(std::size_t ids) {
                ids, "; send them in parts");
 }
 
+Status check_priority(int priority) {
+  if (priority >= -kHighestPriority && priority <= kHighestPriority) return OkStatus();
+  return error(reason::kBadRequest, "a priority is from ", -kHighestPriority, " to ",
+               kHighestPriority, ", not ", priority);
+}
+
 Status check_size(const Program& program, const Limits& limits) {
   std::size_t operands = 0;
   for (const Node& node : program.nodes) operands += node.operands.size();

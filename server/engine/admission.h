@@ -20,6 +20,8 @@ Status check_counts(std::size_t inputs, std::size_t nodes, std::size_t operands,
 
 Status check_release_count(std::size_t ids);
 
+Status check_priority(int priority);
+
 /// Includes check_counts.
 Status check_size(const Program& program, const Limits& limits);
 

@@ -7,17 +7,23 @@
 
 namespace telemat {
 
+Merger::Kind Merger::kind_of(const JobRecord& job) {
+  std::vector<const Value*> values;
+  for (const JobRequest::Input& input : job.inputs) {
+    if (const auto* value = std::get_if<ValueRef>(&input)) values.push_back(value->get());
+  }
+  return {job.recipe->number, job.program.priority, std::move(values)};
+}
+
 bool Merger::add(const RecordRef& job) {
   const std::optional<Stacking>& stacking = job->recipe->stacking;
   if (!stacking || job->program.explain) return false;
-  Kind kind{job->recipe->number, {}};
   for (const JobRequest::Input& input : job->inputs) {
     const auto* value = std::get_if<ValueRef>(&input);
     if (value == nullptr) continue;
     if (!(*value)->whole() || ((*value)->sharded() && needs_one_device(*job->recipe))) return false;
-    kind.second.push_back(value->get());
   }
-  auto& [known, line] = *lines_.try_emplace(std::move(kind)).first;
+  auto& [known, line] = *lines_.try_emplace(kind_of(*job)).first;
   line.kind = &known;
   // The host prepares one small batch while a device runs another. A second pass over a large
   // tensor would only halve the batches.
@@ -25,6 +31,18 @@ bool Merger::add(const RecordRef& job) {
   line.waiting.push_back(job);
   review(line);
   return true;
+}
+
+void Merger::remove(const RecordRef& job) {
+  for (Batch& batch : retries_) std::erase(batch.jobs, job);
+  const auto found = lines_.find(kind_of(*job));
+  if (found == lines_.end()) return;
+  Line& line = found->second;
+  const auto place = std::ranges::find(line.waiting, job);
+  if (place == line.waiting.end()) return;
+  line.waiting.erase(place);
+  if (line.waiting.empty() && std::exchange(line.open, false)) std::erase(open_, &line);
+  review(line);
 }
 
 void Merger::review(Line& line) {
@@ -93,6 +111,7 @@ void answer_each(std::span<const RecordRef> jobs, std::size_t count, const JobOu
   const Recipe& recipe = *jobs[0]->recipe;
   for (std::size_t place = 0; place < jobs.size(); ++place) {
     JobRecord& job = *jobs[place];
+    if (!job.done) continue;
     JobResult result{{}, outcome.report};
     result.report.queue_seconds =
         std::max(outcome.report.queue_seconds - to_seconds(job.accepted - jobs[0]->accepted), 0.0);

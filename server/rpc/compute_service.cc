@@ -44,6 +44,13 @@ void contract(v1::ExecuteResponse& full, Response& out) {
 
 void contract(v1::ExecuteResponse& full, v1::ExecuteResponse& out) { out.Swap(&full); }
 
+Time deadline_of(Call& call) {
+  using std::chrono::system_clock;
+  const system_clock::time_point deadline = call.context().deadline();
+  if (deadline == system_clock::time_point::max()) return Time::max();
+  return Clock::now() + std::min<Duration>(deadline - system_clock::now(), std::chrono::years{10});
+}
+
 template <class Request, class Response>
 Task run_job(Call& call) {
   Request received;
@@ -52,9 +59,11 @@ Task run_job(Call& call) {
   auto request = std::make_shared<v1::ExecuteRequest>();
   expand(received, *request);
   Pending<JobResult> pending = call.pending<JobResult>();
-  JobOrder order{.done = pending.completion(is_light)};
+  JobOrder order{.done = pending.completion(is_light), .deadline = deadline_of(call)};
   decode_job(std::exchange(request, nullptr), status, call.engine().limits(), order);
-  call.engine().jobs().execute({call.tenant(), call.context().peer()}, std::move(order));
+  Jobs& jobs = call.engine().jobs();
+  const JobNumber number = jobs.execute({call.tenant(), call.context().peer()}, std::move(order));
+  call.on_cancel([&jobs, tenant = call.tenant(), number] { jobs.drop(tenant, number); });
   CO_ASSIGN_OR_RETURN(const JobResult result, co_await pending);
 
   call.crew().expect_jobs();
@@ -68,12 +77,20 @@ Task run_job(Call& call) {
 }  // namespace
 
 std::span<const Method> compute_methods() {
+#define TELEMAT_UNARY_JOB(name)                                                    \
+  {                                                                                \
+    .path = "/telemat.v1.ComputeService/" #name,                                   \
+    .handler = run_job<v1::name##Request, v1::name##Response>, .notices_end = true \
+  }
   static constexpr auto kMethods = std::to_array<Method>({
-      {"/telemat.v1.ComputeService/Add", run_job<v1::AddRequest, v1::AddResponse>},
-      {"/telemat.v1.ComputeService/MatMul", run_job<v1::MatMulRequest, v1::MatMulResponse>},
-      {"/telemat.v1.ComputeService/Reduce", run_job<v1::ReduceRequest, v1::ReduceResponse>},
-      {"/telemat.v1.ComputeService/Execute", run_job<v1::ExecuteRequest, v1::ExecuteResponse>},
-      {.path = "/telemat.v1.ComputeService/Pipeline", .handler = pipeline, .is_pipeline = true},
+      TELEMAT_UNARY_JOB(Add),
+      TELEMAT_UNARY_JOB(MatMul),
+      TELEMAT_UNARY_JOB(Reduce),
+      TELEMAT_UNARY_JOB(Execute),
+      {.path = "/telemat.v1.ComputeService/Pipeline",
+       .handler = pipeline,
+       .is_pipeline = true,
+       .notices_end = true},
   });
   return kMethods;
 }

@@ -1,6 +1,7 @@
 #include "server/rpc/job_messages.h"
 
 #include "server/engine/admission.h"
+#include "wire/jobs.h"
 #include "wire/programs.h"
 #include "wire/tensors.h"
 
@@ -29,13 +30,21 @@ void decode_job(const std::shared_ptr<const v1::ExecuteRequest>& request, Status
   order.program.explain = request->explain();
 }
 
+void decode_deadline(const google::protobuf::Duration& timeout, Time start, JobOrder& order) {
+  const StatusOr<Duration> allowed = wire::decode_timeout(timeout);
+  order.refusal.Update(allowed.status());
+  if (allowed.ok()) order.deadline = start + *allowed;
+}
+
+void encode_item(const JobResult::Item& item, v1::Result& out) {
+  wire::encode(item.tensor, item.as_numbers, *out.mutable_data());
+  out.set_generation(item.generation);
+  wire::encode(item.shards, *out.mutable_shards());
+  out.set_durable(item.durable);
+}
+
 void encode_result(const JobResult& result, v1::ExecuteResponse& response) {
-  for (const JobResult::Item& item : result.items) {
-    v1::Result& out = *response.add_results();
-    wire::encode(item.tensor, item.as_numbers, *out.mutable_data());
-    out.set_generation(item.generation);
-    wire::encode(item.shards, *out.mutable_shards());
-  }
+  for (const JobResult::Item& item : result.items) encode_item(item, *response.add_results());
   if (result.explanation) return wire::encode(*result.explanation, *response.mutable_explanation());
   wire::encode(result.report, *response.mutable_report());
 }

@@ -1,4 +1,4 @@
-// A job's request and answer, as Execute and Pipeline both carry them.
+// A job's request and answer, as Execute, Pipeline and JobService all carry them.
 #pragma once
 
 #include <memory>
@@ -8,10 +8,15 @@
 
 namespace telemat::rpc {
 
-/// Fills all but the order's completion. `status` is any fault found in the request so far.
+/// Fills the order's program, refusal and releases. `status` is any fault found in the request so
+/// far.
 void decode_job(const std::shared_ptr<const v1::ExecuteRequest>& request, Status status,
                 const Limits& limits, JobOrder& order);
 
+/// A bad timeout becomes the order's refusal.
+void decode_deadline(const google::protobuf::Duration& timeout, Time start, JobOrder& order);
+
+void encode_item(const JobResult::Item& item, v1::Result& out);
 void encode_result(const JobResult& result, v1::ExecuteResponse& response);
 
 /// Whether its reply is better sent by the thread that found it done than after a wake-up.

@@ -31,7 +31,7 @@ void Outbox::taken(std::span<const ParcelRef> parcels) {
   std::unique_lock lock(mutex_);
   jobs_ += std::ssize(parcels);
   bytes_ += total_weight(parcels);
-  all_.used_bytes += total_weight(parcels);
+  share_.add(total_weight(parcels));
   feeding_ = false;
   notify(lock);
 }
@@ -55,7 +55,7 @@ void Outbox::written(std::span<const ParcelRef> parcels) {
   std::unique_lock lock(mutex_);
   jobs_ -= std::ssize(parcels);
   bytes_ -= total_weight(parcels);
-  all_.used_bytes -= total_weight(parcels);
+  share_.add(-total_weight(parcels));
   notify(lock);
 }
 
@@ -97,7 +97,7 @@ std::vector<ParcelRef> Outbox::take_message() {
 
 void Outbox::notify(std::unique_lock<std::mutex>& lock) {
   Room room;
-  const std::int64_t bytes = std::min(kWindowBytes - bytes_, all_.limit_bytes - all_.used_bytes);
+  const std::int64_t bytes = std::min(kWindowBytes - bytes_, share_.room_bytes());
   if (!closed_ && jobs_ < kWindowJobs && bytes > 0) {
     room = {static_cast<std::size_t>(kWindowJobs - jobs_), static_cast<std::size_t>(bytes)};
   } else if (!closed_ && jobs_ == 0) {

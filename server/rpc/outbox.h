@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "server/engine/jobs.h"
-#include "server/rpc/call.h"
+#include "server/rpc/pending.h"
+#include "server/rpc/windows.h"
 
 namespace telemat::rpc {
 
 /// One job of a Pipeline, until its reply has been written.
 struct Parcel {
-  std::uint64_t tag = 0;
   JobOrder order;
   StatusOr<JobResult> result;
 
@@ -26,8 +26,8 @@ using ParcelRef = std::shared_ptr<Parcel>;
 /// that are still to be written, and the window that bounds them. Thread-safe.
 class Outbox {
  public:
-  /// `all` must outlive its parcels.
-  Outbox(grpc::CompletionQueue& queue, Windows& all) : queue_(queue), all_(all) {}
+  /// What `share` is part of must outlive the parcels.
+  Outbox(grpc::CompletionQueue& queue, Windows::Share share) : queue_(queue), share_(share) {}
 
   struct Room {
     std::size_t jobs = 0;
@@ -62,7 +62,7 @@ class Outbox {
   void notify(std::unique_lock<std::mutex>& lock);
 
   grpc::CompletionQueue& queue_;
-  Windows& all_;
+  Windows::Share share_;
   std::mutex mutex_;
   std::deque<ParcelRef> answered_;
   /// Taken and not yet written. A reply that overtakes `taken` makes them negative for a moment.

@@ -19,30 +19,33 @@ constexpr std::size_t kMostJobsInAMessage = 16384;
 constexpr std::size_t kSmallMessageBytes = std::size_t{1} << 20;
 
 Status too_many_jobs() {
-  return error(reason::kLimitExceeded, "a message may have ", kMostJobsInAMessage, " jobs and ",
-               kMostReleases, " releases; send them in parts");
+  return error(reason::kLimitExceeded, "a message may have ", kMostJobsInAMessage,
+               " jobs, as many cancels and ", kMostReleases, " releases; send them in parts");
 }
 
 /// Moves the jobs to `jobs`, since what a job does not know fails only that job.
 Status parse_message(const grpc::ByteBuffer& frame, v1::PipelineRequest& request,
                      google::protobuf::RepeatedPtrField<v1::PipelineJob>& jobs) {
   // An empty job is two bytes here, and dozens once it is parsed.
-  if (wire::has_more_fields(frame, kMostJobsInAMessage + kMostReleases)) return too_many_jobs();
+  if (wire::has_more_fields(frame, 2 * kMostJobsInAMessage + kMostReleases)) return too_many_jobs();
   RETURN_IF_ERROR(wire::parse(frame, request));
-  if (std::cmp_greater(request.jobs_size(), kMostJobsInAMessage)) return too_many_jobs();
+  if (std::cmp_greater(std::max(request.jobs_size(), request.cancel_size()), kMostJobsInAMessage))
+    return too_many_jobs();
   RETURN_IF_ERROR(check_release_count(request.release_size()));
   jobs.Swap(request.mutable_jobs());
   return wire::check_known(request);
 }
 
-ParcelRef make_parcel(v1::PipelineJob& job, const Limits& limits, const OutboxRef& outbox) {
+ParcelRef make_parcel(v1::PipelineJob& job, Time read, const Limits& limits,
+                      const OutboxRef& outbox) {
   auto parcel = std::make_shared<Parcel>();
-  parcel->tag = job.tag();
+  parcel->order.tag = job.tag();
   const Status known = wire::check_known(job);
   // Each job has its own request, or one that waits would hold its whole message.
   const auto request = std::make_shared<v1::ExecuteRequest>();
   request->Swap(job.mutable_execute());
   decode_job(request, known, limits, parcel->order);
+  if (job.has_timeout()) decode_deadline(job.timeout(), read, parcel->order);
   // The parcel refers to itself until the engine takes this, or `abandon` drops it.
   parcel->order.done = [outbox, parcel](StatusOr<JobResult> result) {
     parcel->result = std::move(result);
@@ -59,6 +62,7 @@ void abandon(std::span<const ParcelRef> parcels) {
 Task feed_jobs(Call& call, const Sender& sender, const FlowRef& flow, const OutboxRef& outbox,
                google::protobuf::RepeatedPtrField<v1::PipelineJob>& jobs) {
   Jobs& engine = call.engine().jobs();
+  const Time read = Clock::now();
   std::vector<ParcelRef> parcels;
   std::vector<JobOrder*> orders;
   for (auto next = jobs.begin(); next != jobs.end() || !parcels.empty();) {
@@ -71,7 +75,7 @@ Task feed_jobs(Call& call, const Sender& sender, const FlowRef& flow, const Outb
     }
     while (next != jobs.end() && parcels.size() < room.jobs) {
       orders.push_back(
-          &parcels.emplace_back(make_parcel(*next++, call.engine().limits(), outbox))->order);
+          &parcels.emplace_back(make_parcel(*next++, read, call.engine().limits(), outbox))->order);
     }
     const auto taken = static_cast<std::ptrdiff_t>(engine.feed(
         sender, flow, std::span{orders}.first(std::min(orders.size(), room.jobs)), room.bytes));
@@ -80,16 +84,15 @@ Task feed_jobs(Call& call, const Sender& sender, const FlowRef& flow, const Outb
     orders.erase(orders.begin(), orders.begin() + taken);
     if (taken > 0) continue;
     Pending<bool> queue = call.pending<bool>();
-    engine.await_room(flow, orders, queue.completion());
+    engine.await_room(sender.tenant, flow, orders, queue.completion());
     const StatusOr<bool> woken = co_await queue;
     CO_RETURN_IF_ERROR(woken.status());
   }
   co_return OkStatus();
 }
 
-Task read_jobs(Call& call, const OutboxRef& outbox) {
+Task read_jobs(Call& call, const FlowRef& flow, const OutboxRef& outbox) {
   const Sender sender{call.tenant(), call.context().peer()};
-  const auto flow = std::make_shared<JobFlow>();
   Crew::Claim claim;
   while (true) {
     grpc::ByteBuffer frame;
@@ -102,6 +105,9 @@ Task read_jobs(Call& call, const OutboxRef& outbox) {
     CO_RETURN_IF_ERROR(parse_message(frame, request, jobs));
     frame.Clear();
     if (jobs.size() > 1) call.crew().claim(claim, 2);
+    if (const auto& tags = request.cancel(); !tags.empty()) {
+      call.engine().jobs().cancel_tags(flow, {tags.begin(), tags.end()});
+    }
     const Status fed = co_await feed_jobs(call, sender, flow, outbox, jobs);
     CO_RETURN_IF_ERROR(fed);
     if (request.release().empty()) continue;
@@ -111,8 +117,9 @@ Task read_jobs(Call& call, const OutboxRef& outbox) {
   }
 }
 
-Detached run_reader(Call& call, OutboxRef outbox) {  // NOLINT(performance-unnecessary-value-param)
-  const Status status = co_await read_jobs(call, outbox);
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+Detached run_reader(Call& call, FlowRef flow, OutboxRef outbox) {
+  const Status status = co_await read_jobs(call, flow, outbox);
   outbox->reader_left(status);
 }
 
@@ -122,7 +129,7 @@ grpc::ByteBuffer frame_of(std::span<const ParcelRef> parcels, const std::string&
   response.set_instance(instance);
   for (const ParcelRef& parcel : parcels) {
     v1::PipelineReply& reply = *response.add_replies();
-    reply.set_tag(parcel->tag);
+    reply.set_tag(parcel->order.tag);
     if (parcel->result.ok()) {
       encode_result(*parcel->result, *reply.mutable_execute());
     } else {
@@ -135,9 +142,16 @@ grpc::ByteBuffer frame_of(std::span<const ParcelRef> parcels, const std::string&
 }  // namespace
 
 Task pipeline(Call& call) {
-  const auto outbox = std::make_shared<Outbox>(call.queue(), call.windows());
+  const auto outbox =
+      std::make_shared<Outbox>(call.queue(), call.windows().share_of(call.tenant()));
+  const auto flow = std::make_shared<JobFlow>();
+  const auto break_off = [&jobs = call.engine().jobs(), flow, outbox] {
+    outbox->close(error(reason::kCallCancelled, "the pipeline's reader went away"));
+    jobs.end_flow(flow);
+  };
+  call.on_cancel(break_off);
   call.on_drain([outbox] { outbox->close(error(reason::kStopping, "the server is stopping")); });
-  run_reader(call, outbox);
+  run_reader(call, flow, outbox);
   for (bool open = true;;) {
     Pending<bool> answers = outbox->answers();
     const StatusOr<bool> light = co_await answers;
@@ -149,7 +163,7 @@ Task pipeline(Call& call) {
       const grpc::ByteBuffer frame = frame_of(parcels, call.engine().instance());
       open = co_await call.write(frame);
       call.await_engine();
-      if (!open) outbox->close(error(reason::kCallCancelled, "the pipeline's reader went away"));
+      if (!open) break_off();
     }
     outbox->written(parcels);
   }
