@@ -135,7 +135,7 @@ def test_the_number_of_pipelines(client_with):
     assert_works(second)
 
 
-def test_the_accepted_jobs_of_a_client_that_vanishes_run_on(start_server, backend):
+def test_only_the_leased_writes_of_a_client_that_vanishes_run_on(start_server, backend):
     server = start_server(**backend.flags, max_pipelines=1)
     with server.connect() as client:
         before, lease = client.holdings(), client.open_lease()
@@ -145,7 +145,8 @@ def test_the_accepted_jobs_of_a_client_that_vanishes_run_on(start_server, backen
             pipeline.send(adding(expecting(gate, X), 1, kept))
             pipeline.send(*[adding(expecting(kept, X), X)] * 50)
             pipeline.wait_until_accepted()
-        assert client.status().jobs == 51
+            assert client.status().jobs == 51
+        wait_for(lambda: client.status().jobs, 1)
         client.upload(gate, X)
         assert_same(client.download(kept), X + 1)
         wait_for(lambda: has_room_for_a_pipeline(client), True)
@@ -160,9 +161,9 @@ def test_a_client_that_vanishes_while_it_waits_for_the_queue(start_server, backe
         with server.connect() as lost:
             OpenPipeline(lost).send(*[adding(expecting(gate, X), X)] * 10)
             wait_for(lambda: client.status().jobs, 2)
+        wait_for(lambda: has_room_for_a_pipeline(client), True)
         client.release_everything()
         wait_for(client.holdings, before)
-        wait_for(lambda: has_room_for_a_pipeline(client), True)
 
 
 def test_sigterm_ends_idle_streams_at_once(start_server, backend):

@@ -46,6 +46,9 @@ class OpenPipeline:
         """Sends one message, and returns the tags of its jobs."""
         return self.send_request(self.request(*jobs, release=release))
 
+    def cancel(self, *tags):
+        self._requests.put(message_class("PipelineRequest")(cancel=tags))
+
     def _note(self, message):
         assert message.instance
         assert message.replies
