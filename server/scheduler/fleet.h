@@ -4,7 +4,9 @@
 #include <deque>
 
 #include "server/scheduler/budget.h"
+#include "server/scheduler/host_store.h"
 #include "server/scheduler/links.h"
+#include "server/scheduler/recency.h"
 #include "server/scheduler/shares.h"
 #include "server/scheduler/staging.h"
 
@@ -23,6 +25,8 @@ struct DeviceState {
 
   /// What a tensor or a job can have here once the running jobs and the replicas have gone.
   std::size_t room_bytes() const { return tensors.free_bytes(); }
+  /// What is free, or will be without any job having to end, but for those on leaving tensors.
+  std::size_t free_soon_bytes() const { return memory.free_bytes() + leaving.used_bytes(); }
   double load_seconds() const { return static_cast<double>(load.used_bytes()) / 1e9; }
 
   Device& device;
@@ -31,16 +35,23 @@ struct DeviceState {
   /// Tensors, with the uploads that await their memory and the results of running jobs.
   Budget tensors{device.capacity_bytes()};
   Budget replicas{device.capacity_bytes()};
-  Budget load{SIZE_MAX};  ///< The steps that are still to run, in estimated nanoseconds.
-  StagingPool inlined;    ///< For inline operands and results.
+  Budget leaving{SIZE_MAX};  ///< Tensors on their way to the host. They take memory, but no room.
+  Budget spill_turn{1};      ///< See Swapper.
+  Budget load{SIZE_MAX};     ///< The steps that are still to run, in estimated nanoseconds.
+  StagingPool inlined;       ///< For inline operands and results.
   Shares shares{device.rates().slice_seconds};
   std::uint64_t finished_jobs = 0;
 };
 
 struct Fleet {
   Links links;
+  HostStore host;
+  Recency recency{};  ///< Empty unless the host store is enabled.
   Accounts accounts{};
   std::deque<DeviceState> devices{};
+
+  /// Makes a new tensor one that may be spilled.
+  void enlist(Value& value);
 
   /// By device.
   std::vector<std::size_t> rooms() const;
@@ -49,6 +60,8 @@ struct Fleet {
   Status check_device(std::optional<std::uint32_t> index) const;
   /// The refusal of `what`, which `device` cannot hold.
   Status no_room(const std::string& what, std::size_t size_bytes, std::size_t device) const;
+  /// What such a refusal says of spilling, if that is on.
+  std::string spill_note() const;
 };
 
 }  // namespace telemat

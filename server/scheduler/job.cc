@@ -14,10 +14,6 @@ Backlog* backlog_of(Lane& lane, const Step& step) {
   return std::holds_alternative<CopyAcross>(step.action) ? &lane.peer_copies : nullptr;
 }
 
-std::size_t nanoseconds_of(const Step& step) {
-  return static_cast<std::size_t>(step.seconds * 1e9);
-}
-
 }  // namespace
 
 std::size_t Lane::queued_steps() const {
@@ -35,13 +31,12 @@ Job::Job(Fleet& fleet, JobRequest request, PlanRef plan, Ticket ticket)
       plan_(prepared_->plan()),
       ticket_(std::move(ticket)),
       progress_(plan_.steps.size()),
-      memory_(fleet, *prepared_, request_) {
+      memory_(fleet, *prepared_, request_, account_) {
   report_.plan_reused = !prepared_->prepare(fleet, request_.sender);
   for (DeviceState& state : fleet.devices) {
     const std::vector<StepId>& steps = prepared_->steps_on(state.index);
     if (steps.empty() && state.index != plan_.home) continue;
-    std::size_t nanoseconds = 0;
-    for (const StepId id : steps) nanoseconds += nanoseconds_of(plan_.steps[id]);
+    const std::size_t nanoseconds = prepared_->nanoseconds_on(state.index);
     lanes_.push_back({.state = state,
                       .share = state.shares.of(account_),
                       .load = state.load.reserve(nanoseconds).value(),
@@ -58,7 +53,7 @@ Status Job::unless_fault(const Status& status) {
 
 StatusOr<bool> Job::prepared() {
   if (failed()) return true;
-  const StatusOr<bool> ready = prepared_->ready();
+  const StatusOr<bool> ready = prepared_->ready(explains());
   RETURN_IF_ERROR(unless_fault(ready.status()));
   return ready.value_or(true);
 }
@@ -76,10 +71,13 @@ bool Job::inputs_placed() {
 StatusOr<bool> Job::start(Replicas& replicas) {
   std::unique_ptr<Staging> pinned =
       fleet_.devices[plan_.home].inlined.take(request_.sender.tenant, pinned_bytes());
-  if (pinned == nullptr || !memory_.reserve(replicas, ticket_.replica ? &DeviceState::replicas
-                                                                      : &DeviceState::tensors)) {
+  const auto results = ticket_.replica ? &DeviceState::replicas : &DeviceState::tensors;
+  const bool stalls = !memory_.inputs().empty() && awaits_bytes();
+  if (pinned == nullptr ||
+      !memory_.reserve(replicas, results, stalls ? Value::Use::kFirm : Value::Use::kBrief)) {
     return false;
   }
+  turn_.reset();
   if (request_.signals != nullptr) request_.signals->running = true;
   pinned_ = std::move(pinned);
   memory_.use_pinned(pinned_at(0));
@@ -223,11 +221,15 @@ Status Job::retire_steps() {
 
 void Job::retire(Lane& lane, const Lane::Queued& queued) {
   const Step& step = plan_.steps[queued.id];
-  const std::unique_ptr<Event> end = std::move(progress_[queued.id].end);
+  std::unique_ptr<Event> end = std::move(progress_[queued.id].end);
   const double seconds = end->seconds_since(*queued.start);
   if (std::holds_alternative<Launch>(step.action)) {
     lane.compute_seconds += seconds;
-    lane.state.shares.retired(lane.share, step.seconds, seconds, lane.compute == Stream::kUrgent);
+    if (lane.compute == Stream::kUrgent) {
+      lane.state.shares.retired_urgent(lane.share, step.seconds, seconds);
+    } else {
+      lane.state.shares.retired(lane.share, step.seconds, seconds, std::move(end));
+    }
   } else {
     lane.transfer_seconds += seconds;
   }
@@ -240,7 +242,7 @@ void Job::retire(Lane& lane, const Lane::Queued& queued) {
     std::memcpy(&greatest, pinned_at(prepared_->step_offset(queued.id)), sizeof greatest);
     fail(plan_.checks[*copy->check].verdict(greatest));
   }
-  lane.load.split(nanoseconds_of(step));
+  lane.load.split(estimated_nanoseconds(step));
   --queued_;
   ++retired_;
   for (const Region& read : step.reads) {

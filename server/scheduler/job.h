@@ -4,6 +4,7 @@
 #include <atomic>
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "server/scheduler/job_memory.h"
@@ -52,6 +53,17 @@ class Job {
     bool replica = false;      ///< It is the server's own, and is not counted among the clients'.
     int misplacements = 0;     ///< How many earlier plans of it found no room.
     std::vector<std::size_t> rooms{};  ///< The devices', when it was placed.
+    /// If spilling could not make room for it, the number of the last job that had arrived then.
+    std::uint64_t cornered_at = 0;
+    std::vector<std::weak_ptr<Value>> uploads{};  ///< Its tenant's that were unfinished then.
+    bool waits_for_quota = false;
+  };
+
+  /// What it holds while tensors are moved for it. See Swapper.
+  struct Turn {
+    std::vector<Reservation> devices{};
+    std::vector<Value::Use> inputs{};
+    std::vector<ValueRef> twins{};  ///< Of the inputs that it has called back.
   };
 
   /// For how long its queued steps have been watched, and may be beyond the usual limit.
@@ -65,6 +77,9 @@ class Job {
   Job& operator=(const Job&) = delete;
 
   const Plan& plan() const { return plan_; }
+  const PlanRef& prepared_plan() const { return prepared_; }
+  /// Null unless its true plan is still being made.
+  const Placing* placing() const { return request_.placing.get(); }
   bool explains() const { return request_.explain; }
   std::uint32_t merged_jobs() const { return request_.merged_jobs; }
   int priority() const { return request_.priority; }
@@ -72,6 +87,8 @@ class Job {
   /// When a job of its connection last had a turn.
   std::uint64_t& connection_turn() const { return connection_turn_; }
   const Ticket& ticket() const { return ticket_; }
+  Ticket& ticket() { return ticket_; }
+  std::optional<Turn>& turn() { return turn_; }
   const JobMemory& memory() const { return memory_; }
   /// In order of devices. The home has one even if it has no steps.
   std::vector<Lane>& lanes() { return lanes_; }
@@ -106,6 +123,8 @@ class Job {
   void heed() {
     if (request_.signals != nullptr) fail(request_.signals->stop);
   }
+  /// Fails it if an input has failed.
+  void fail_with_inputs();
   bool failed() const { return !failure_.ok(); }
 
   /// Whether it has steps or an input on `device`.
@@ -126,7 +145,6 @@ class Job {
     std::unique_ptr<Event> end{};  ///< While it is queued.
   };
 
-  void fail_with_inputs();
   Status unless_fault(const Status& status);
   Stream stream_of(const Step& step) const;
   std::byte* pinned_at(std::size_t offset) const { return pinned_->bytes().data() + offset; }
@@ -151,6 +169,7 @@ class Job {
   std::vector<Progress> progress_;  ///< By step.
   std::size_t placed_inputs_ = 0;
   JobMemory memory_;
+  std::optional<Turn> turn_;
   std::unique_ptr<Staging> pinned_;
   std::shared_ptr<std::atomic<bool>> staging_;  ///< Null unless another has been given the copies.
 

@@ -1,7 +1,6 @@
 // What a job tells its client: its first rows, and how it ended.
 #include <algorithm>
 
-#include "server/plan/explain.h"
 #include "server/scheduler/job.h"
 
 namespace telemat {
@@ -15,12 +14,7 @@ void Job::show_rows(const Step& step) {
 }
 
 Explanation Job::explanation() const {
-  std::vector<const char*> methods(plan_.steps.size());
-  for (StepId id = 0; id < methods.size(); ++id) {
-    if (const Launchable* launchable = prepared_->launchable(id))
-      methods[id] = launchable->method();
-  }
-  Explanation result = explain(plan_, methods);
+  Explanation result = prepared_->explanation();
   for (const Lane& lane : lanes_) {
     const Demand& demand = plan_.demands[lane.state.index];
     result.devices.push_back({static_cast<std::uint32_t>(lane.state.index),
@@ -61,10 +55,10 @@ JobOutcome Job::outcome(Time now) {
     append(*buffer.reply_output, prepared_->buffer_offset(id), buffer.size_bytes);
   }
   // The parts of a reply are copied out in order.
-  for (StepId id = 0; id < plan_.steps.size(); ++id) {
-    const auto* copy = std::get_if<CopyOut>(&plan_.steps[id].action);
-    if (copy == nullptr || copy->check) continue;
-    append(copy->output, prepared_->step_offset(id), plan_.steps[id].reads[0].bytes.size_bytes);
+  for (const StepId id : prepared_->reply_copies()) {
+    const Step& step = plan_.steps[id];
+    append(std::get<CopyOut>(step.action).output, prepared_->step_offset(id),
+           step.reads[0].bytes.size_bytes);
   }
   if (merged_jobs() > 1) outcome.pinned = std::move(pinned_);
   return outcome;

@@ -4,18 +4,26 @@
 
 namespace telemat {
 
-JobMemory::JobMemory(Fleet& fleet, const PreparedPlan& plan, const JobRequest& request)
+JobMemory::JobMemory(Fleet& fleet, const PreparedPlan& plan, const JobRequest& request,
+                     Account& account)
     : fleet_(fleet),
       prepared_(plan),
       plan_(plan.plan()),
       request_(request),
+      account_(account),
       shares_(fleet.devices.size()),
       buffers_(plan_.buffers.size()),
       uses_left_(plan.uses()) {
   for (BufferId id = 0; id < plan_.buffers.size(); ++id) {
     const std::optional<InputExtent>& resident = plan_.buffers[id].resident;
-    if (resident && resident->replica && uses_left_[id] > 0) replicas_[id] = nullptr;
+    if (!resident || uses_left_[id] == 0) continue;
+    if (resident->replica) replicas_[id] = nullptr;
+    if (!fleet.host.enabled() || request.explain) continue;
+    inputs_.push_back(&input_of(id));
+    inputs_.back()->touch();
   }
+  std::ranges::sort(inputs_);
+  inputs_.erase(std::unique(inputs_.begin(), inputs_.end()), inputs_.end());
 }
 
 std::size_t JobMemory::scratch_bytes() const {
@@ -30,6 +38,36 @@ std::size_t JobMemory::bytes_on(std::size_t device) const {
   return plan_.demands[device].peak_bytes + allocated_size(prepared_.scratch_bytes(device));
 }
 
+std::size_t JobMemory::total_bytes() const {
+  std::size_t bytes = 0;
+  for (std::size_t device = 0; device < shares_.size(); ++device) bytes += bytes_on(device);
+  return bytes;
+}
+
+bool JobMemory::inputs_on_devices() const {
+  return std::ranges::all_of(inputs_, [](const Value* value) {
+    return value->residence() == Value::Residence::kOnDevices;
+  });
+}
+
+std::vector<std::size_t> JobMemory::with_inputs(bool (*counts)(const Value&)) const {
+  std::vector<std::size_t> sizes(shares_.size());
+  for (std::size_t device = 0; device < sizes.size(); ++device) sizes[device] = bytes_on(device);
+  for (const Value* value : inputs_) {
+    if (!counts(*value)) continue;
+    for (const auto& [device, bytes] : value->extents())
+      sizes[device] += allocated_size(bytes.size_bytes);
+  }
+  return sizes;
+}
+
+bool JobMemory::has_room() const {
+  if (!inputs_on_devices()) return std::ranges::equal(needs(), fleet_.rooms(), std::less_equal<>{});
+  return std::ranges::all_of(fleet_.devices, [&](const DeviceState& state) {
+    return bytes_on(state.index) <= state.room_bytes();
+  });
+}
+
 Value& JobMemory::input_of(BufferId buffer) const {
   return *request_.resident(plan_.buffers[buffer].resident.value().input);
 }
@@ -41,7 +79,7 @@ bool JobMemory::has_replicas() const {
   });
 }
 
-bool JobMemory::reserve(Replicas& replicas, Budget DeviceState::* results) {
+bool JobMemory::reserve(Replicas& replicas, Budget DeviceState::* results, Value::Use::Kind use) {
   // Those that it reads are held first, so that they are the last to go.
   std::map<BufferId, std::shared_ptr<Allocation>> held = replicas_;
   for (auto& [buffer, memory] : held)
@@ -57,6 +95,9 @@ bool JobMemory::reserve(Replicas& replicas, Budget DeviceState::* results) {
     share.unspent = std::move(peaks[state.index]);
     share.results = (state.*results).reserve(plan_.demands[state.index].kept_bytes).value();
   }
+  charge_ = account_.working.reserve(total_bytes()).value();
+  uses_.reserve(inputs_.size());
+  for (Value* input : inputs_) uses_.emplace_back(*input, use);
   replicas_ = std::move(held);
   for (const auto& [buffer, memory] : replicas_)
     replicas.touch(input_of(buffer), plan_.buffers[buffer].device);
@@ -76,8 +117,10 @@ StatusOr<bool> JobMemory::allocate(BufferId buffer, bool more) {
   const std::size_t size = allocated_size(planned.size_bytes);
   if (size > share.unspent.bytes()) {
     Budget& memory = fleet_.devices[planned.device].memory;
-    auto extra = more ? memory.reserve(size - share.unspent.bytes()) : std::nullopt;
+    const std::size_t lack = size - share.unspent.bytes();
+    auto extra = more && lack <= account_.free_bytes() ? memory.reserve(lack) : std::nullopt;
     if (!extra) return false;
+    charge_.merge(account_.working.reserve(lack).value());
     share.borrowed_bytes += extra->bytes();
     share.unspent.merge(*std::move(extra));
   }
@@ -120,8 +163,21 @@ void JobMemory::release(const Region& region) {
   Allocation freed = std::move(buffers_[region.buffer]);
   Share& share = shares_[planned.device];
   share.unspent.merge(std::move(freed.reservation));
-  share.borrowed_bytes -=
-      share.unspent.split(std::min(share.borrowed_bytes, share.unspent.bytes())).bytes();
+  const std::size_t repaid = std::min(share.borrowed_bytes, share.unspent.bytes());
+  share.borrowed_bytes -= repaid;
+  share.unspent.split(repaid);
+  charge_.split(repaid);
+}
+
+ValueRef JobMemory::make_result(std::vector<Extent> extents, std::vector<Allocation> memory,
+                                Value::State state) {
+  std::size_t size = 0;
+  for (const Allocation& each : memory) size += each.claim.bytes();
+  auto value = std::make_shared<Value>(std::move(extents), std::move(memory), state);
+  charge_.split(size);
+  value->charge().tensors = account_.tensors.reserve(size).value();
+  fleet_.enlist(*value);
+  return value;
 }
 
 ValueRef JobMemory::settle(BufferId buffer, std::uint64_t size_bytes) {
@@ -131,8 +187,8 @@ ValueRef JobMemory::settle(BufferId buffer, std::uint64_t size_bytes) {
     const PlannedBuffer& planned = plan_.buffers[buffer];
     std::vector<Allocation> memory;
     memory.push_back(std::move(buffers_[buffer]));
-    value = std::make_shared<Value>(std::vector<Extent>{{planned.device, {0, planned.size_bytes}}},
-                                    std::move(memory), Value::State::kPending);
+    value = make_result({{planned.device, {0, planned.size_bytes}}}, std::move(memory),
+                        Value::State::kPending);
   }
   value->land({0, size_bytes});
   return fresh ? value : nullptr;
@@ -162,7 +218,7 @@ std::vector<ValueRef> JobMemory::take_results() {
         extents.push_back({plan_.buffers[id].device, {offset, plan_.buffers[id].size_bytes}});
         memory.push_back(std::move(buffers_[id]));
       }
-      known = std::make_shared<Value>(std::move(extents), std::move(memory));
+      known = make_result(std::move(extents), std::move(memory), Value::State::kPresent);
     }
     value = known;
   }

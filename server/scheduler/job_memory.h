@@ -13,30 +13,45 @@ namespace telemat {
 class JobMemory {
  public:
   /// The arguments must outlive it.
-  JobMemory(Fleet& fleet, const PreparedPlan& plan, const JobRequest& request);
+  JobMemory(Fleet& fleet, const PreparedPlan& plan, const JobRequest& request, Account& account);
 
   /// The most that it needs on any device.
   std::size_t scratch_bytes() const;
   /// What it reserves on `device`.
   std::size_t bytes_on(std::size_t device) const;
 
-  /// Whether it could have that if nothing but tensors held memory.
-  bool has_room_on(std::size_t device) const {
-    return bytes_on(device) <= fleet_.devices[device].room_bytes();
+  /// The part of that which it gives back.
+  std::size_t working_bytes_on(std::size_t device) const {
+    return bytes_on(device) - plan_.demands[device].kept_bytes;
   }
+  /// What it reserves on all the devices, and of its tenant's quota.
+  std::size_t total_bytes() const;
+
+  /// The values that it reads, each once. Empty if spilling is off.
+  const std::vector<Value*>& inputs() const { return inputs_; }
+  bool inputs_on_devices() const;
+  /// By device, what it reserves and the size of the inputs that `count`.
+  std::vector<std::size_t> with_inputs(bool (*counts)(const Value&)) const;
+  /// By device, the room that it needs, with that for its inputs to return.
+  std::vector<std::size_t> needs() const {
+    return with_inputs([](const Value& value) { return value.lacks_room(); });
+  }
+
+  /// Whether it could have that if nothing but tensors held memory.
+  bool has_room() const;
 
   /// False once a replica that the plan reads has been dropped, unless the job holds it by then.
   bool has_replicas() const;
 
-  /// Reserves its peak on every device, or on none. It must have room. Its results count against
-  /// `results`.
-  bool reserve(Replicas& replicas, Budget DeviceState::* results);
+  /// Reserves its peak on every device, or on none. It must have room and its inputs, which it
+  /// then holds in the given way. Its results count against `results`.
+  bool reserve(Replicas& replicas, Budget DeviceState::* results, Value::Use::Kind use);
 
   /// Where the job's pinned memory starts, for the buffers that are used in place.
   void use_pinned(std::byte* start) { pinned_ = start; }
   Status allocate_scratch();
   /// Says whether the buffer has its memory. It has not if earlier steps still hold the
-  /// job's reservation, unless it may take `more` from the device.
+  /// job's reservation, unless it may take `more` from the device and the quota.
   StatusOr<bool> allocate(BufferId buffer, bool more);
 
   std::byte* scratch(std::size_t device) const { return shares_[device].scratch.buffer.get(); }
@@ -63,12 +78,18 @@ class JobMemory {
   };
 
   Value& input_of(BufferId buffer) const;
+  ValueRef make_result(std::vector<Extent> extents, std::vector<Allocation> memory,
+                       Value::State state);
   Status allocate(std::size_t device, std::size_t size_bytes, Allocation& into);
 
   Fleet& fleet_;
   const PreparedPlan& prepared_;
   const Plan& plan_;
   const JobRequest& request_;
+  Account& account_;
+  Reservation charge_;
+  std::vector<Value*> inputs_;
+  std::vector<Value::Use> uses_;
   std::vector<Share> shares_;  ///< By device.
   std::vector<Allocation> buffers_;
   std::vector<std::size_t> uses_left_;                        ///< By buffer.

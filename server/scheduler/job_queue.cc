@@ -10,19 +10,23 @@ namespace telemat {
 void JobQueue::submit(JobRequest request) {
   StatusOr<PlanRef> plan = place(fleet_, plans_, request);
   if (!plan.ok()) return request.done(plan.status());
-  for (const Miss& miss : misses_of(fleet_, request, (*plan)->plan())) {
+  note_misses(request, (*plan)->plan());
+  waiting_.emplace_back(fleet_, std::move(request), *std::move(plan),
+                        Job::Ticket{.number = ++arrivals_, .rooms = fleet_.rooms()});
+}
+
+void JobQueue::note_misses(const JobRequest& request, const Plan& plan) {
+  for (const Miss& miss : misses_of(fleet_, request, plan)) {
     const auto& value = std::get<ValueRef>(request.inputs[miss.input]);
     if (!request.explain && replicas_.miss(*value, miss.device, miss.seconds))
       wanted_replicas_.emplace_back(value, miss.device);
   }
-  waiting_.emplace_back(fleet_, std::move(request), *std::move(plan),
-                        Job::Ticket{.number = ++arrivals_, .rooms = fleet_.rooms()});
 }
 
 StatusOr<Pace> JobQueue::advance(Time now) {
   if (waiting_.empty() && running_.empty() && wanted_replicas_.empty()) {
     RETURN_IF_ERROR(allocator_.advance());
-    return Pace::kIdle;
+    return plans_.advance() ? Pace::kWorking : Pace::kIdle;
   }
   // A job can end with no event to wait for, and so make room for another.
   bool staging = false;
@@ -46,7 +50,8 @@ StatusOr<Pace> JobQueue::advance(Time now) {
     }
   }
   RETURN_IF_ERROR(hang_watch_.look(running_, now));
-  return compiling_ || staging || std::ranges::any_of(running_, &Job::has_queued_steps)
+  return plans_.advance() || compiling_ || turn_freed_ || staging ||
+                 std::ranges::any_of(running_, &Job::has_queued_steps)
              ? Pace::kWorking
              : Pace::kIdle;
 }
@@ -62,12 +67,15 @@ JobQueue::Jobs::iterator JobQueue::end(Jobs& jobs, Jobs::iterator job, Time now)
 
 Status JobQueue::admit(Time now) {
   compiling_ = false;
+  turn_freed_ = false;
   if (waiting_.empty() && wanted_replicas_.empty()) return OkStatus();
   line_up_.order(waiting_, now);
   Gates gates(fleet_, allocator_, running_);
 
   for (auto job = waiting_.begin(); job != waiting_.end();) {
+    const bool had_turn = job->turn().has_value();
     ASSIGN_OR_RETURN(const Verdict verdict, judge(*job, gates));
+    turn_freed_ = turn_freed_ || (had_turn && (verdict != Verdict::kWait || !job->turn()));
     switch (verdict) {
       case Verdict::kWait:
         ++job;
@@ -91,87 +99,22 @@ Status JobQueue::admit(Time now) {
   return OkStatus();
 }
 
-StatusOr<JobQueue::Verdict> JobQueue::judge(Job& job, Gates& gates) {
-  job.heed();
-  if (job.failed()) return Verdict::kEnded;
-  if (!job.memory().has_replicas()) return Verdict::kPlaceAgain;
-  ASSIGN_OR_RETURN(const bool prepared, job.prepared());
-  compiling_ = compiling_ || !prepared;
-  if (prepared && job.explains()) return Verdict::kEnded;
-  // It must not hold memory that one of its own inputs is waiting for.
-  if (!prepared || !job.inputs_placed()) return Verdict::kWait;
-  job.fail(check_limits(job));
-  if (job.failed()) return Verdict::kEnded;
-
-  const auto has_room = [&](const Lane& lane) {
-    return job.memory().has_room_on(lane.state.index);
-  };
-  if (!std::ranges::all_of(job.lanes(), has_room)) return judge_without_room(job);
-  if (gates.lets_pass(job)) {
-    ASSIGN_OR_RETURN(const bool started, job.start(replicas_));
-    if (started) return Verdict::kStarted;
-    if (!job.memory().has_replicas()) return Verdict::kPlaceAgain;
-  }
-  gates.waits(job);
-  job.account().line.short_of_memory = true;
-  return Verdict::kWait;
-}
-
-/// Tensors are in its way, so it holds up no other job. Those that were released go when the
-/// earlier jobs that read them end, and so it waits for those, but for no later ones.
-JobQueue::Verdict JobQueue::judge_without_room(Job& job) const {
-  const Job::Ticket& ticket = job.ticket();
-  const bool choice = fleet_.devices.size() > 1;
-  const bool changed = ticket.rooms != fleet_.rooms();
-  // Its first placement could not know of its scratch.
-  const bool only_scratch = std::ranges::all_of(job.lanes(), [&](const Lane& lane) {
-    return job.plan().demands[lane.state.index].peak_bytes <= lane.state.room_bytes();
-  });
-  if (choice && ticket.misplacements == 0 && (changed || only_scratch)) return Verdict::kPlaceAgain;
-  Status refusal;
-  for (const Lane& lane : job.lanes()) {
-    const std::size_t device = lane.state.index;
-    if (job.memory().has_room_on(device)) continue;
-    if (is_behind_another(job, device)) return Verdict::kWait;
-    refusal.Update(fleet_.no_room("the job", job.memory().bytes_on(device), device));
-  }
-  if (choice && ticket.misplacements < 2 && changed) return Verdict::kPlaceAgain;
-  job.fail(refusal);
-  return Verdict::kEnded;
-}
-
-bool JobQueue::is_behind_another(const Job& job, std::size_t device) const {
-  const auto ahead = [&](const Job& other) {
-    return other.ticket().number < job.ticket().number && !other.explains() &&
-           other.involves(device);
-  };
-  return std::ranges::any_of(running_, ahead) || std::ranges::any_of(waiting_, ahead);
-}
-
-/// What no waiting can cure.
-Status JobQueue::check_limits(const Job& job) const {
-  for (const Lane& lane : job.lanes()) {
-    const std::size_t bytes = job.memory().bytes_on(lane.state.index);
-    if (bytes > lane.state.memory.capacity_bytes())
-      return fleet_.no_room("the job", bytes, lane.state.index);
-  }
-  if (allocated_size(job.pinned_bytes()) <=
-      fleet_.devices[job.plan().home].inlined.tenant_limit_bytes()) {
-    return OkStatus();
-  }
-  return error(reason::kLimitExceeded, "the job has ", format_bytes(job.pinned_bytes()),
-               " of inline operands and results; upload the operands instead");
-}
-
 /// The job keeps its place in line. Returns what is there now.
 JobQueue::Jobs::iterator JobQueue::place_again(Jobs::iterator job) {
   Job::Ticket ticket = job->ticket();
-  ticket.misplacements += job->memory().has_replicas() ? 1 : 0;
-  ticket.rooms = fleet_.rooms();
+  const bool goes_on = job->placing() != nullptr;
+  if (!goes_on) {
+    ticket.misplacements += job->memory().has_replicas() ? 1 : 0;
+    ticket.rooms = fleet_.rooms();
+    ticket.cornered_at = 0;
+  }
+  // It may be given the same plan again, which nothing else keeps if it is very long.
+  const PlanRef earlier = job->prepared_plan();
   const std::size_t scratch_bytes = job->memory().scratch_bytes();
   JobRequest request = job->withdraw();
   const auto next = waiting_.erase(job);
   StatusOr<PlanRef> plan = place(fleet_, plans_, request, scratch_bytes);
+  if (plan.ok() && goes_on && ticket.misplacements == 0) note_misses(request, (*plan)->plan());
   if (plan.ok())
     return waiting_.emplace(next, fleet_, std::move(request), *std::move(plan), ticket);
   request.done(plan.status());
@@ -180,7 +123,10 @@ JobQueue::Jobs::iterator JobQueue::place_again(Jobs::iterator job) {
 
 /// Only out of memory that is free: a replica takes none from anything else.
 Status JobQueue::start_replica(const ValueRef& value, std::size_t device) {
-  if (value == nullptr || !value->whole()) return OkStatus();
+  const auto is_there = [](const Value& source) {
+    return source.residence() == Value::Residence::kOnDevices;
+  };
+  if (value == nullptr || !value->whole() || !is_there(*value)) return OkStatus();
   const DeviceState& state = fleet_.devices[device];
   Replica& replica = value->replicas()[device];
   if (replica.copying || replica.memory != nullptr ||
@@ -189,9 +135,9 @@ Status JobQueue::start_replica(const ValueRef& value, std::size_t device) {
     return OkStatus();
   }
   JobRequest request{
-      .inputs = {value}, .done = [this, value, device](StatusOr<JobOutcome> outcome) {
+      .inputs = {value}, .done = [this, value, device, is_there](StatusOr<JobOutcome> outcome) {
         value->replicas().erase(device);
-        if (outcome.ok())
+        if (outcome.ok() && is_there(*value))
           replicas_.add(value, device, std::move(outcome->outputs[0].value->memory(0)));
       }};
   PlanSetting setting = setting_for(fleet_, request);

@@ -8,14 +8,18 @@
 #include "server/scheduler/hang_watch.h"
 #include "server/scheduler/line_up.h"
 #include "server/scheduler/plan_cache.h"
+#include "server/scheduler/swapper.h"
 
 namespace telemat {
 
 /// The node's jobs, from their placement to their answer.
 class JobQueue {
  public:
-  JobQueue(Fleet& fleet, Replicas& replicas, Allocator& allocator)
-      : fleet_(fleet), replicas_(replicas), allocator_(allocator) {}
+  JobQueue(Fleet& fleet, Replicas& replicas, Allocator& allocator, Spills& spills)
+      : fleet_(fleet),
+        replicas_(replicas),
+        allocator_(allocator),
+        swapper_(fleet, allocator, spills) {}
 
   /// From now on, keeps plans of up to so many steps together.
   void keep_plans(std::size_t steps) { plans_ = PlanCache(steps); }
@@ -38,10 +42,19 @@ class JobQueue {
 
   enum class Verdict : std::uint8_t { kWait, kStarted, kEnded, kPlaceAgain };
 
+  void note_misses(const JobRequest& request, const Plan& plan);
   Status admit(Time now);
   StatusOr<Verdict> judge(Job& job, Gates& gates);
-  Verdict judge_without_room(Job& job) const;
-  bool is_behind_another(const Job& job, std::size_t device) const;
+  StatusOr<Verdict> try_to_start(Job& job, Gates& gates);
+  static Verdict wait_at_gate(Job& job, Gates& gates);
+  Verdict judge_over_quota(Job& job) const;
+  StatusOr<Verdict> judge_without_room(Job& job, Gates& gates);
+  StatusOr<Verdict> judge_by_spilling(Job& job, Gates& gates);
+  /// Whether a job that `counts` involves a device where this one lacks room.
+  template <class Counts>
+  bool is_behind(const Job& job, const Counts& counts) const;
+  bool may_gain_room(const Job& job) const;
+  Verdict refuse(Job& job) const;
   Status check_limits(const Job& job) const;
   Jobs::iterator place_again(Jobs::iterator job);
   Status start_replica(const ValueRef& value, std::size_t device);
@@ -50,6 +63,7 @@ class JobQueue {
   Fleet& fleet_;
   Replicas& replicas_;
   Allocator& allocator_;
+  Swapper swapper_;
   PlanCache plans_{0};
   LineUp line_up_;
   Dispatcher dispatcher_;
@@ -58,7 +72,8 @@ class JobQueue {
   Jobs running_;
   std::vector<std::pair<std::weak_ptr<Value>, std::size_t>> wanted_replicas_;  ///< With the device.
   std::uint64_t arrivals_ = 0;
-  bool compiling_ = false;
+  bool compiling_ = false;   ///< Or planning.
+  bool turn_freed_ = false;  ///< In the last pass, and so too late for the jobs before.
 };
 
 }  // namespace telemat

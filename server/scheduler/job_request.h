@@ -33,6 +33,8 @@ struct JobSignals {
   bool running = false;  ///< The scheduler sets it once the job holds its memory.
 };
 
+struct Placing;
+
 struct JobRequest {
   /// An inline operand in parts. Their types are not set.
   using Gathered = std::vector<InlineTensor>;
@@ -56,6 +58,9 @@ struct JobRequest {
   std::function<void(std::function<void()>)> delegate{};
   int priority = 0;
   std::shared_ptr<JobSignals> signals{};  ///< May be null.
+  /// If set, it is handed long calls of `plan`, to run on another thread in the sender's turn.
+  std::function<void(const Sender&, std::function<void()>)> plan_apart{};
+  std::shared_ptr<Placing> placing{};  ///< The scheduler's, while it awaits such a call.
 
   /// Null unless that input is on the server.
   Value* resident(std::size_t input) const {

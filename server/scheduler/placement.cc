@@ -7,12 +7,13 @@
 #include <set>
 
 #include "server/plan/estimate.h"
+#include "server/plan/planner.h"
 #include "server/scheduler/value.h"
 
 namespace telemat {
 namespace {
 
-/// Planning holds the engine's lock, so a very long job gets no second choice.
+/// Each choice costs a plan's time and memory, so a very long job gets no second.
 constexpr std::size_t kMostStepsToPlanAgain = std::size_t{1} << 14;
 
 bool holds(const InputSite& site, std::size_t device) {
@@ -21,23 +22,28 @@ bool holds(const InputSite& site, std::size_t device) {
 
 class Placer {
  public:
-  Placer(const Fleet& fleet, PlanCache& plans, const JobRequest& request, std::size_t scratch_bytes)
+  Placer(const Fleet& fleet, PlanCache& plans, const JobRequest& request, Placing& placing)
       : fleet_(fleet),
         plans_(plans),
         request_(request),
-        scratch_bytes_(scratch_bytes),
-        setting_(setting_for(fleet, request)) {}
+        placing_(placing),
+        setting_(placing.setting ? *placing.setting : setting_for(fleet, request)) {}
+
+  /// If so, what `run` gave means nothing.
+  bool awaits_plan() const { return awaits_plan_; }
+  std::size_t home() const { return setting_.home; }
 
   StatusOr<PlanRef> run() {
     if (request_.device || fleet_.devices.size() == 1) {
       setting_.home = request_.device.value_or(0);
       setting_.value_bytes = fleet_.devices[setting_.home].memory.capacity_bytes();
-      return plans_.get(request_, setting_);
+      return plan_for(setting_);
     }
     std::set<const Value*> seen;
     for (std::size_t input = 0; input < request_.inputs.size(); ++input) {
       if (seen.insert(request_.resident(input)).second) distinct_inputs_.push_back(input);
     }
+    if (placing_.devices.empty()) look_at_devices();
     const std::vector<std::size_t> homes = ranked_homes();
     ASSIGN_OR_RETURN(PlanRef best, plan_at(homes[0]));
     if (!is_small(best->plan()) && !fits_an_empty_node()) {
@@ -66,8 +72,8 @@ class Placer {
     }
 
     // The next best home that looks large enough, and then the one that has the most room.
-    const std::size_t needed = first.demands[first.home].peak_bytes + scratch_bytes_;
-    const auto room = [&](std::size_t device) { return fleet_.devices[device].room_bytes(); };
+    const std::size_t needed = first.demands[first.home].peak_bytes + placing_.scratch_bytes;
+    const auto room = [&](std::size_t device) { return room_on(device); };
     const auto next =
         std::ranges::find_if(homes, [&](std::size_t home) { return room(home) >= needed; });
     const std::size_t emptiest = std::ranges::max(homes, {}, room);
@@ -79,9 +85,35 @@ class Placer {
     return attempt(emptiest);
   }
 
+  void look_at_devices() {
+    placing_.devices.reserve(fleet_.devices.size());
+    for (const DeviceState& state : fleet_.devices) {
+      placing_.devices.push_back({state.load_seconds(), state.room_bytes()});
+    }
+    for (const std::size_t input : distinct_inputs_) {
+      const Value* value = request_.resident(input);
+      if (value == nullptr || !value->lacks_room()) continue;
+      for (const auto& [device, bytes] : value->extents())
+        placing_.devices[device].returning_bytes += allocated_size(bytes.size_bytes);
+    }
+  }
+
+  /// Once its inputs have returned.
+  std::size_t room_on(std::size_t device) const {
+    const Placing::Sight& sight = placing_.devices[device];
+    return sight.room_bytes - std::min(sight.room_bytes, sight.returning_bytes);
+  }
+
+  StatusOr<PlanRef> plan_for(const PlanSetting& setting) {
+    if (awaits_plan_) return absl::CancelledError();
+    StatusOr<PlanRef> plan = plans_.get(request_, setting, placing_.orders);
+    awaits_plan_ = is_unfinished(plan.status());
+    return plan;
+  }
+
   StatusOr<PlanRef> plan_at(std::size_t home) {
     setting_.home = home;
-    return plans_.get(request_, setting_);
+    return plan_for(setting_);
   }
 
   /// By device, the bytes of the inputs' extents, with a value that is listed twice counted once.
@@ -100,7 +132,7 @@ class Placer {
     std::vector<std::size_t> held = input_bytes(setting_);
     std::vector<double> delay;
     for (const DeviceState& state : fleet_.devices) {
-      delay.push_back(state.load_seconds());
+      delay.push_back(placing_.devices[state.index].load_seconds);
       for (const std::size_t input : distinct_inputs_) {
         const InputSite& site = setting_.inputs[input];
         if (site.extents.size() != 1) continue;
@@ -115,7 +147,7 @@ class Placer {
     std::iota(homes.begin(), homes.end(), 0);
     std::ranges::sort(homes, {}, [&](std::size_t device) {
       return std::tuple{held[device] < most - most / 8, delay[device],
-                        ~fleet_.devices[device].room_bytes(), device};
+                        ~placing_.devices[device].room_bytes, device};
     });
     return homes;
   }
@@ -123,7 +155,7 @@ class Placer {
   bool has_room(const Plan& plan) const {
     return std::ranges::all_of(fleet_.devices, [&](const DeviceState& state) {
       const std::size_t peak = plan.demands[state.index].peak_bytes;
-      return peak == 0 || peak + scratch_bytes_ <= state.room_bytes();
+      return peak == 0 || peak + placing_.scratch_bytes <= room_on(state.index);
     });
   }
 
@@ -144,14 +176,14 @@ class Placer {
 
   /// With all its unsharded inputs on one device. Whether a job is spread changes the order of its
   /// sums, so it must not depend on where they happen to be, or on what else is on the node.
-  bool fits_an_empty_node() const {
+  bool fits_an_empty_node() {
     PlanSetting ideal = setting_;
     ideal.home = 0;
     for (InputSite& site : ideal.inputs) {
       if (site.extents.size() == 1) site = {{{0, site.extents[0].bytes}}};
       site.arriving = false;
     }
-    const StatusOr<PlanRef> plan = plans_.get(request_, ideal);
+    const StatusOr<PlanRef> plan = plan_for(ideal);
     if (!plan.ok()) return false;
     const std::vector<std::size_t> inputs = input_bytes(ideal);
     const std::size_t usable =
@@ -182,11 +214,11 @@ class Placer {
   }
 
   std::vector<std::size_t> roomiest() const {
-    const std::size_t most =
-        std::ranges::max_element(fleet_.devices, {}, &DeviceState::room_bytes)->room_bytes();
+    const std::vector<Placing::Sight>& sights = placing_.devices;
+    const std::size_t most = std::ranges::max(sights, {}, &Placing::Sight::room_bytes).room_bytes;
     std::vector<std::size_t> devices;
-    for (const DeviceState& state : fleet_.devices) {
-      if (state.room_bytes() >= most / 2) devices.push_back(state.index);
+    for (std::size_t device = 0; device < sights.size(); ++device) {
+      if (sights[device].room_bytes >= most / 2) devices.push_back(device);
     }
     return devices;
   }
@@ -194,9 +226,10 @@ class Placer {
   const Fleet& fleet_;
   PlanCache& plans_;
   const JobRequest& request_;
-  std::size_t scratch_bytes_;
+  Placing& placing_;
   PlanSetting setting_;
   std::vector<std::size_t> distinct_inputs_;
+  bool awaits_plan_ = false;
 };
 
 }  // namespace
@@ -224,9 +257,17 @@ PlanSetting setting_for(const Fleet& fleet, const JobRequest& request) {
   return setting;
 }
 
-StatusOr<PlanRef> place(const Fleet& fleet, PlanCache& plans, const JobRequest& request,
+StatusOr<PlanRef> place(const Fleet& fleet, PlanCache& plans, JobRequest& request,
                         std::size_t scratch_bytes) {
-  return Placer(fleet, plans, request, scratch_bytes).run();
+  const std::shared_ptr<Placing> begun = std::move(request.placing);
+  Placing placing = begun != nullptr ? std::move(*begun) : Placing{scratch_bytes};
+  Placer placer(fleet, plans, request, placing);
+  StatusOr<PlanRef> plan = placer.run();
+  if (!placer.awaits_plan()) return plan;
+  if (!placing.setting) placing.setting = setting_for(fleet, request);
+  request.placing = std::make_shared<Placing>(std::move(placing));
+  return std::make_shared<PreparedPlan>(
+      Plan{.home = placer.home(), .demands = std::vector<Demand>(fleet.devices.size())});
 }
 
 std::vector<Miss> misses_of(const Fleet& fleet, const JobRequest& request, const Plan& plan) {

@@ -22,7 +22,7 @@ ByteRange on_one_device(const Value& value, ByteRange range) {
 StatusOr<std::unique_ptr<Scheduler>> Scheduler::open(const Devices& devices,
                                                      const SchedulerOptions& options) {
   ASSIGN_OR_RETURN(Links links, Links::probe(devices, options.peer_access, options.relay_bytes));
-  auto scheduler = std::make_unique<Scheduler>(std::move(links));
+  auto scheduler = std::make_unique<Scheduler>(std::move(links), options.spill_bytes);
   scheduler->jobs_.keep_plans(options.plan_steps);
   scheduler->jobs_.watch_for_hangs(options.hang_timeout);
   for (const auto& device : devices) {
@@ -32,6 +32,7 @@ StatusOr<std::unique_ptr<Scheduler>> Scheduler::open(const Devices& devices,
     scheduler->fleet_.devices.emplace_back(*device, scheduler->transfers_.size(),
                                            std::move(inlined));
     scheduler->transfers_.emplace_back(*device, std::move(uploads), std::move(downloads));
+    scheduler->spills_.add_device(options.transfer_bytes);
     scheduler->direct_.add_device(*device, options.piece_bytes);
   }
   return scheduler;
@@ -84,9 +85,10 @@ ValueRef Scheduler::imagine(const TensorType& type, std::optional<std::uint32_t>
   return std::make_shared<Value>(std::move(extents), std::move(memory));
 }
 
-StatusOr<ValueRef> Scheduler::allocate(const TensorType& type, const Placement& placement) {
+StatusOr<ValueRef> Scheduler::allocate(const Tenant& tenant, const TensorType& type,
+                                       const Placement& placement) {
   RETURN_IF_ERROR(closed_);
-  StatusOr<ValueRef> value = allocator_.allocate(type, placement);
+  StatusOr<ValueRef> value = allocator_.allocate(fleet_.accounts.of(tenant), type, placement);
   if (has_reason(value.status(), reason::kDeviceFault)) lose_device(value.status());
   return value;
 }
@@ -145,17 +147,21 @@ StatusOr<Pace> Scheduler::advance_all(Time now) {
   RETURN_IF_ERROR(direct_.retire());
   RETURN_IF_ERROR(direct_.queue());
   direct_.answer();
+  spills_.advance();
   ASSIGN_OR_RETURN(Pace pace, jobs_.advance(now));
 
-  // Jobs in turn may have given an upload its memory, finished rows or failed.
-  if (!early_chunks_.empty() || !early_reads_.empty()) {
+  // Jobs in turn may have given an upload its memory, finished rows or failed, and may have
+  // started a spill or been the last to use a tensor that is leaving.
+  if (spills_.advance()) pace = Pace::kWorking;
+  if (!early_chunks_.empty() || !early_reads_.empty() || spills_.busy()) {
     retry_early_chunks();
     retry_early_reads();
     for (Transfers& transfers : transfers_) RETURN_IF_ERROR(transfers.grant());
   }
   RETURN_IF_ERROR(direct_.queue());
   const bool let_go = direct_.answer();  // A waiting job may want the memory.
-  if (let_go || direct_.has_queued_pieces()) return Pace::kWorking;
+  fleet_.host.free_discarded();
+  if (let_go || direct_.has_queued_pieces() || spills_.copying()) return Pace::kWorking;
   for (const Transfers& transfers : transfers_) pace = std::max(pace, transfers.pace());
   return pace;
 }
@@ -190,13 +196,14 @@ Pace Scheduler::advance(Time now) {
   retry_early_chunks();
   for (const EarlyChunk& read : std::exchange(early_reads_, {})) read.done(closed_);
   for (Transfers& transfers : transfers_) transfers.abort(closed_);
-  direct_.abort(closed_);
+  spills_.abort();
+  const bool copying = direct_.abort(closed_);
   jobs_.abort(now, fault_.ok() ? closed_ : fault_, closed_);
-  return Pace::kIdle;
+  return copying ? Pace::kCopying : Pace::kIdle;
 }
 
 bool Scheduler::copying() const {
-  return closed_.ok() && (direct_.has_queued_pieces() ||
+  return closed_.ok() && (direct_.has_queued_pieces() || spills_.copying() ||
                           std::ranges::any_of(transfers_, &Transfers::queued_copies));
 }
 
@@ -213,12 +220,14 @@ void Scheduler::report(ServerStatus& status) const {
     device.finished_jobs = state.finished_jobs;
   }
   jobs_.report(status.devices);
+  status.spilled_bytes = fleet_.host.budget().used_bytes();
   status.links = fleet_.links.report();
 }
 
 void Scheduler::report(std::map<Tenant, TenantStatus>& tenants) const {
   for (const auto& [tenant, account] : fleet_.accounts.all()) {
-    if (tenant.empty()) continue;  // The server's own, for replicas.
+    if (tenant == kServerTenant) continue;
+    tenants[tenant].memory_used_bytes = account.used_bytes();
     tenants[tenant].device_seconds = account.device_seconds;
   }
 }

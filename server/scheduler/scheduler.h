@@ -21,6 +21,7 @@ struct SchedulerOptions {
   /// A device is lost once a job's queued steps have stood still for this long, and for a
   /// generous multiple of what is queued besides.
   Duration hang_timeout = std::chrono::seconds{30};
+  std::size_t spill_bytes = 0;  ///< Of pageable host memory, for the node. 0 turns spilling off.
 };
 
 /// Owns every byte on the devices and decides what runs where and when. It is a state machine
@@ -33,7 +34,8 @@ class Scheduler {
   static StatusOr<std::unique_ptr<Scheduler>> open(const Devices& devices,
                                                    const SchedulerOptions& options);
 
-  explicit Scheduler(Links links) : fleet_{std::move(links)} {}
+  Scheduler(Links links, std::size_t spill_bytes)
+      : fleet_{std::move(links), HostStore(spill_bytes)} {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   /// Waits for all the devices, so that nothing is freed under queued work.
@@ -45,13 +47,18 @@ class Scheduler {
 
   void set_terms(const TenantTerms& terms) { fleet_.accounts.set_terms(terms); }
 
+  /// Who copies and frees spilled bytes, outside the scheduler's lock. It is called only inside
+  /// `advance`. Without one, that is done there.
+  void delegate_to(HostStore::Delegate delegate) { fleet_.host.delegate_to(std::move(delegate)); }
+
   void submit(JobRequest request);
 
   /// A value with no memory, to stand for an input that a job that only explains lacks.
   ValueRef imagine(const TensorType& type, std::optional<std::uint32_t> device) const;
 
-  /// A pending value for an upload.
-  StatusOr<ValueRef> allocate(const TensorType& type, const Placement& placement = {});
+  /// A pending value for an upload. It counts against `tenant`'s quota for as long as it lasts.
+  StatusOr<ValueRef> allocate(const Tenant& tenant, const TensorType& type,
+                              const Placement& placement = {});
 
   /// Lends pinned memory for an upload of `range`, or of as much of its start as is on one device.
   void stage(const Tenant& tenant, const ValueRef& value, ByteRange range, Completion<Chunk> done);
@@ -79,8 +86,8 @@ class Scheduler {
   /// Whether transfers have copies queued. Those last so briefly that a long nap idles the bus.
   bool copying() const;
 
-  /// Answers all waiting and running work with `status`, now and in every later `advance`. That
-  /// first waits for any device that is using a client's memory.
+  /// Answers all waiting and running work with `status`, now and in every later `advance`. A
+  /// direct copy is answered only once no device uses the client's memory.
   void close(const Status& status) { closed_.Update(status); }
 
   /// Not OK once a device is lost. That closes the scheduler too.
@@ -109,14 +116,16 @@ class Scheduler {
 
   Fleet fleet_;
   Replicas replicas_{fleet_};
-  Allocator allocator_{fleet_, replicas_};
   std::deque<Transfers> transfers_;  ///< By device.
+  Spills spills_{fleet_, transfers_};
+  Allocator allocator_{fleet_, replicas_, spills_};
+  /// These are bounded by the engine's streams, each of which has two at most.
   std::vector<EarlyChunk> early_chunks_;
   std::list<EarlyChunk> early_reads_;
   DirectTransfers direct_;
   /// For each job that came with pending inputs, those inputs.
   std::list<std::vector<std::weak_ptr<Value>>> pending_inputs_;
-  JobQueue jobs_{fleet_, replicas_, allocator_};
+  JobQueue jobs_{fleet_, replicas_, allocator_, spills_};
   Status closed_;
   Status fault_;
 };

@@ -79,9 +79,15 @@ Status Transfers::grant() {
       continue;
     }
     Read& read = reads_.emplace_back(Read{std::move(request), std::move(chunk)});
+    Value& source = *read.request.source;
+    const ByteRange range = read.request.range;
+    if (HostCopy* host = source.host_copy()) {
+      read.event = host->read(range.offset, read.chunk->bytes());
+      continue;
+    }
+    read.use = Value::Use(source);
     RETURN_IF_ERROR(device_.copy(Stream::kDownload, read.chunk->bytes().data(),
-                                 read.request.source->address(read.request.range.offset),
-                                 read.request.range.size_bytes));
+                                 source.address(range.offset), range.size_bytes));
     ASSIGN_OR_RETURN(read.event, device_.record(Stream::kDownload));
   }
   return OkStatus();

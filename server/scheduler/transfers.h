@@ -32,7 +32,7 @@ class Transfers {
   /// Completes when the writes queued so far have landed.
   void fence(Fence done);
 
-  /// Copies a present range of `value` into pinned memory.
+  /// Copies a present range of `value`, spilled or not, into pinned memory.
   void read(const Tenant& tenant, ValueRef value, ByteRange range, Completion<Chunk> done);
 
   /// Does all that can be done without waiting. An error means that the device is lost.
@@ -66,6 +66,7 @@ class Transfers {
   struct Read {
     Request request;
     Chunk chunk;
+    Value::Use use{};
     std::unique_ptr<Event> event{};
   };
 

@@ -17,7 +17,7 @@ const Extent& Value::extent_at(std::uint64_t offset) const {
 }
 
 bool Value::has_memory(std::size_t extent) const {
-  return memory_[extent].buffer != nullptr || size_bytes() == 0;
+  return memory_[extent].buffer != nullptr || host_copy_ != nullptr || size_bytes() == 0;
 }
 
 bool Value::has_memory() const {
@@ -73,6 +73,46 @@ void Value::when_settled(std::function<void(const Status&)> waiter, Interest int
   want();
   waiters_.push_back(std::move(waiter), std::move(interest));
   if (whole() || !failure_.ok()) notify();
+}
+
+void Value::enlist(Recency& recency) {
+  recency_ = &recency;
+  place_ = recency.values.insert(recency.values.end(), this);
+  last_use_ = ++recency.clock;
+}
+
+void Value::unlist() {
+  if (recency_ != nullptr && residence_ == Residence::kOnDevices) recency_->values.erase(place_);
+}
+
+void Value::touch() {
+  if (recency_ == nullptr || residence_ != Residence::kOnDevices) return;
+  recency_->values.splice(recency_->values.end(), recency_->values, place_);
+  last_use_ = ++recency_->clock;
+}
+
+void Value::start_leaving() {
+  unlist();
+  residence_ = Residence::kLeaving;
+  replicas_.clear();
+}
+
+bool Value::finish_leaving(std::shared_ptr<HostCopy> copy) {
+  host_copy_ = std::move(copy);
+  // A firm use that came after it began to leave is of a job that awaits its return.
+  if (uses_[Use::kBrief] > 0) return false;
+  for (Allocation& memory : memory_) memory = {};
+  residence_ = Residence::kAway;
+  return true;
+}
+
+void Value::finish_returning(Value& twin) {
+  residence_ = Residence::kAway;
+  if (!twin.whole()) return;
+  memory_.swap(twin.memory_);
+  host_copy_ = nullptr;
+  residence_ = Residence::kOnDevices;
+  enlist(*recency_);
 }
 
 void Value::notify() {

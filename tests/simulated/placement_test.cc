@@ -71,7 +71,8 @@ TEST_F(PlacementTest, AJobIsPlacedAgainIfItsRoomGoesWhileItWaits) {
   const Held x = rig_.upload(kib(64), {1});
   rig_.simulation().compiled = false;
   const Answer& answer = rig_.submit(task_of(kAdd, {x, Scalar(true)}, kKept));
-  const ValueRef filler = must(rig_.scheduler().allocate({DType::kUInt8, {180 * kKiB}}, {1}));
+  const ValueRef filler =
+      must(rig_.scheduler().allocate(kRigTenant, {DType::kUInt8, {180 * kKiB}}, {1}));
   rig_.simulation().compiled = true;
   rig_.settle();
   EXPECT_EQ(devices_of(answer.held()), List{0});
@@ -102,11 +103,11 @@ TEST_F(PlacementTest, AnUploadIsShardedToFitTheRoomThatIsLeft) {
   EXPECT_EQ(shards_of(x.type, held.value->extents()),
             (std::vector<Shard>{{0, 0, 256}, {2, 256, 128}, {3, 384, 256}}));
   EXPECT_EQ(x.compare(rig_.download(held)), "");
-  EXPECT_EQ(reason_in(rig_.scheduler().allocate({DType::kBool, {2}})), "OUT_OF_MEMORY");
+  EXPECT_EQ(reason_in(rig_.scheduler().allocate(kRigTenant, {DType::kBool, {2}})), "OUT_OF_MEMORY");
 }
 
 TEST_F(PlacementTest, OneRowIsNeverSharded) {
-  EXPECT_EQ(reason_in(rig_.scheduler().allocate({DType::kUInt8, {1, 257 * kKiB}})),
+  EXPECT_EQ(reason_in(rig_.scheduler().allocate(kRigTenant, {DType::kUInt8, {1, 257 * kKiB}})),
             "OUT_OF_MEMORY");
   EXPECT_EQ(devices_of(rig_.upload(kib(1), kSharded)).size(), 1);
   EXPECT_EQ(devices_of(rig_.upload(kib(3), kSharded)), (List{0, 1, 2}));

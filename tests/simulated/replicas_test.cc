@@ -91,7 +91,7 @@ TEST_F(ReplicasTest, OneThatIsInUseGivesWayToAnUploadWhenItsJobEnds) {
   replicate(table_, 1);
   const Answer& running = rig_.submit(on(1, search(table_)));
   const Plain large = pattern({250, 256});
-  const Held upload{large.type, must(rig_.scheduler().allocate(large.type, {1}))};
+  const Held upload{large.type, must(rig_.scheduler().allocate(kRigTenant, large.type, {1}))};
   EXPECT_FALSE(upload.value->has_memory());
   rig_.send(upload.value, large.tensor(), {0, large.type.size_bytes()});
   rig_.settle();
@@ -103,7 +103,7 @@ TEST_F(ReplicasTest, AWaitingJobWhoseReplicaGoesIsPlannedAgain) {
   replicate(table_, 1);
   rig_.simulation().compiled = false;
   const Answer& answer = rig_.submit(on(1, search(table_)));
-  must(rig_.scheduler().allocate({DType::kUInt8, {256 * kKiB}}, {1}));
+  must(rig_.scheduler().allocate(kRigTenant, {DType::kUInt8, {256 * kKiB}}, {1}));
   EXPECT_EQ(replica_bytes(), 0);
   rig_.simulation().compiled = true;
   rig_.settle();

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_join.h"
 #include "tests/simulated/fixture.h"
+#include "tests/simulated/lopsided.h"
 #include "tests/support/random_programs.h"
 
 namespace telemat::testing {
@@ -45,6 +46,7 @@ struct Job {
   std::uint64_t sharded = 0;  ///< A bit for each input.
   std::size_t device_bytes = 0;
   bool spread = false;
+  Rates rates{.piece_bytes = 64};
 };
 
 struct Trial {
@@ -55,7 +57,7 @@ struct Trial {
 /// With the unsharded operands, replicas, arrival and load as `variation` has them.
 Trial run(const Job& job, std::uint64_t variation) {
   std::mt19937_64 chance(variation);
-  CheckedRig rig({.devices = kDevices, .seed = variation, .rates = {.piece_bytes = 64}});
+  CheckedRig rig({.devices = kDevices, .seed = variation, .rates = job.rates});
   Task task = job.task;
   for (std::size_t i = 0; i < task.inputs.size(); ++i) {
     const auto* tensor = std::get_if<InlineTensor>(&task.inputs[i]);
@@ -115,6 +117,25 @@ TEST(SameBits, PlacementReplicasAndArrivalChangeNoSum) {
   EXPECT_GT(sums, 2000);
 }
 
+TEST(SameBits, NorDoTheyChangeTheTilesOfALongOperation) {
+  std::size_t sums = 0;
+  for (std::uint64_t seed = first_seed(); seed < first_seed() + 120 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(absl::StrCat("TELEMAT_TEST_SEED=", seed));
+    const Lopsided made = lopsided(seed, 12);
+    Job job{{{}, made.nodes}, seed % 4, std::size_t{16} << 10 << seed % 7, seed % 5 == 0};
+    job.rates = {.launch_seconds = 1e-8, .slice_seconds = 2e-7, .piece_bytes = 64};
+    for (const TensorType& type : made.inputs) {
+      Plain input =
+          expected_of(Random{Distribution::kUniform, {DType::kFloat64, type.shape}, seed}, {});
+      const bool labels = made.labels > 0 && &type == &made.inputs.back();
+      for (double& x : input.numbers) x *= labels ? static_cast<double>(made.labels) : 3;
+      job.task.inputs.emplace_back(Plain::of(type, input.numbers).tensor());
+    }
+    sums += run_everywhere(job).sums.size();
+  }
+  EXPECT_GT(sums, 1000);
+}
+
 TEST(SameBits, AChainOverAnArrivingOperandStartsEarlyAndGivesTheSameBits) {
   const auto noise = [](Shape shape, std::uint64_t seed) {
     return expected_of(Random{Distribution::kNormal, {DType::kFloat64, std::move(shape)}, seed},
@@ -135,7 +156,7 @@ TEST(SameBits, AChainOverAnArrivingOperandStartsEarlyAndGivesTheSameBits) {
   ASSERT_EQ(launches.size(), 2);
 
   const std::size_t before = launches.size();
-  const Held arriving{x.type, must(rig.scheduler().allocate(x.type, {}))};
+  const Held arriving{x.type, must(rig.scheduler().allocate(kRigTenant, x.type, {}))};
   const Answer& answer = rig.submit(chain(arriving));
   const std::size_t half = x.type.size_bytes() / 2;
   rig.send(arriving.value, x.tensor(), {0, half});

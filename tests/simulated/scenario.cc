@@ -95,7 +95,7 @@ void Scenario::start_upload() {
   const Plain plain = maker_.tensor();
   Placement placement{.shard = maker_.one_in(tight_ ? 4 : 2)};
   if (!placement.shard && maker_.one_in(3)) placement.device = maker_.below(node_.devices);
-  const StatusOr<ValueRef> value = rig_.scheduler().allocate(plain.type, placement);
+  const StatusOr<ValueRef> value = rig_.scheduler().allocate(kRigTenant, plain.type, placement);
   if (!value.ok()) return check_failure(value.status());
   if (!placement.shard && (*value)->sharded()) ++tally_["uploads sharded for want of room"];
   if (!(*value)->has_memory()) ++tally_["uploads that waited for memory"];
@@ -230,7 +230,8 @@ void Scenario::check_all_is_back() {
     expect(rig_.simulation().allocated_bytes() == 0, "memory is still allocated");
     for (std::uint32_t device = 0; device < node_.devices; ++device) {
       const TensorType all{DType::kUInt8, {static_cast<std::int64_t>(node_.capacity_bytes)}};
-      expect(!tight_ || rig_.scheduler().allocate(all, {device}).ok(), "room is still claimed");
+      expect(!tight_ || rig_.scheduler().allocate(kRigTenant, all, {device}).ok(),
+             "room is still claimed");
     }
   }
   rig_.stop();

@@ -27,7 +27,7 @@ Task outer_sum(std::int64_t mib) {
 std::int64_t number(const Answer& answer) { return values_of<std::int64_t>(answer.bytes()).at(0); }
 
 Held pending(Rig& rig, const TensorType& type) {
-  return {type, must(rig.scheduler().allocate(type))};
+  return {type, must(rig.scheduler().allocate(kRigTenant, type))};
 }
 
 class SchedulerTest : public ::testing::Test {
@@ -73,7 +73,7 @@ TEST_F(SchedulerTest, AnUploadWaitsForTheMemoryOfARunningJobAndLaterJobsDoNotPas
   const Answer& running = rig_.submit(outer_sum(51));
   const Held held = pending(rig_, {DType::kInt8, {60 << 20}});
   EXPECT_FALSE(held.value->has_memory());
-  EXPECT_EQ(reason_in(rig_.scheduler().allocate(held.type)), "OUT_OF_MEMORY");
+  EXPECT_EQ(reason_in(rig_.scheduler().allocate(kRigTenant, held.type)), "OUT_OF_MEMORY");
   rig_.send(held.value, filled(held.type, 1), {0, 60 * kMiB});
   const Answer& small = rig_.submit(outer_sum(1));
   const Answer& reader = rig_.submit(task_of(Reduction{}, {held}));

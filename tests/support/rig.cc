@@ -8,8 +8,6 @@
 namespace telemat::testing {
 namespace {
 
-constexpr const char* kTenant = "a";
-
 const JobOutcome& success(const Answer& answer) {
   if (answer.reason() != "OK")
     must(answer.outcome ? answer.outcome->status() : absl::UnknownError("unanswered"));
@@ -34,7 +32,10 @@ std::string Answer::reason() const { return outcome ? reason_in(*outcome) : "una
 Rig::Rig(Simulation::Options options, const SchedulerOptions& pools)
     : simulation_(std::move(options)),
       chunk_bytes_(std::min(pools.transfer_bytes / 4, kLargestChunkBytes)),
-      scheduler_(must(Scheduler::open(devices_, pools))) {}
+      scheduler_(must(Scheduler::open(devices_, pools))) {
+  scheduler_->delegate_to(
+      [this](std::function<void()> work) { host_work_.push_back(std::move(work)); });
+}
 
 ServerStatus Rig::status() const {
   ServerStatus status;
@@ -43,10 +44,16 @@ ServerStatus Rig::status() const {
   return status;
 }
 
+TenantStatus Rig::status_of(const Tenant& tenant) const {
+  std::map<Tenant, TenantStatus> tenants;
+  scheduler_->report(tenants);
+  return tenants[tenant];
+}
+
 const Answer& Rig::submit(const Task& task) {
   Program program{{}, task.nodes, task.outputs, task.device};
   if (task.outputs.empty()) program.outputs = {{task.inputs.size() + task.nodes.size() - 1}};
-  JobRequest request{.sender = {kTenant}, .device = task.device};
+  JobRequest request{.sender = {task.tenant}, .device = task.device, .signals = task.signals};
   std::vector<ValueType> types;
   for (const auto& input : task.inputs) {
     const auto add = [&](Input source, ValueType type, JobRequest::Input value) {
@@ -87,7 +94,7 @@ const Answer& Rig::run(const Task& task) {
 
 void Rig::send(const ValueRef& value, const InlineTensor& tensor, ByteRange range) {
   if (range.size_bytes == 0) return;
-  scheduler_->stage(kTenant, value, {range.offset, std::min(range.size_bytes, chunk_bytes_)},
+  scheduler_->stage(kRigTenant, value, {range.offset, std::min(range.size_bytes, chunk_bytes_)},
                     [=, this](StatusOr<Scheduler::Chunk> chunk) {
                       if (chunk.ok())
                         return staged_.push_back({value, tensor, range, *std::move(chunk)});
@@ -95,8 +102,8 @@ void Rig::send(const ValueRef& value, const InlineTensor& tensor, ByteRange rang
                     });
 }
 
-Held Rig::upload(const InlineTensor& tensor, const Placement& placement) {
-  Held held{tensor.type, must(scheduler_->allocate(tensor.type, placement))};
+Held Rig::upload(const InlineTensor& tensor, const Placement& placement, const Tenant& tenant) {
+  Held held{tensor.type, must(scheduler_->allocate(tenant, tensor.type, placement))};
   send(held.value, tensor, {0, tensor.bytes.size()});
   settle();
   return held;
@@ -107,7 +114,7 @@ std::vector<std::byte> Rig::download(const Held& held) {
   while (bytes.size() < held.type.size_bytes()) {
     StatusOr<Scheduler::Chunk> chunk;
     const std::size_t size = std::min(held.type.size_bytes() - bytes.size(), chunk_bytes_);
-    scheduler_->read(kTenant, held.value, {bytes.size(), size},
+    scheduler_->read(kRigTenant, held.value, {bytes.size(), size},
                      [&](auto lent) { chunk = std::move(lent); });
     settle();
     std::ranges::copy(must(std::move(chunk))->bytes(), std::back_inserter(bytes));
@@ -129,8 +136,19 @@ Pace Rig::advance() {
   return pace;
 }
 
+bool Rig::step_host() {
+  if (host_work_.empty()) return false;
+  host_work_.front()();
+  host_work_.pop_front();
+  return true;
+}
+
 void Rig::settle() {
-  while (advance() != Pace::kIdle) simulation_.run_all();
+  while (advance() != Pace::kIdle) {
+    simulation_.run_all();
+    while (step_host()) {
+    }
+  }
 }
 
 void Rig::stop() {

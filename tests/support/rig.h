@@ -1,6 +1,7 @@
 // A scheduler on simulated devices, with the uploads and downloads that the engine would do.
 #pragma once
 
+#include <deque>
 #include <list>
 
 #include "server/scheduler/scheduler.h"
@@ -8,6 +9,8 @@
 #include "tests/support/simulation.h"
 
 namespace telemat::testing {
+
+inline constexpr const char* kRigTenant = "a";
 
 /// A tensor that the scheduler holds.
 struct Held {
@@ -23,6 +26,8 @@ struct Task {
   std::optional<std::uint32_t> device{};
   std::function<void(PlanSetting&)> adjust_setting{};
   std::function<void(Plan&)> adjust_plan{};
+  Tenant tenant = kRigTenant;
+  std::shared_ptr<JobSignals> signals{};
 };
 
 struct Answer {
@@ -48,20 +53,27 @@ class Rig {
   Simulation& simulation() { return simulation_; }
   Scheduler& scheduler() { return *scheduler_; }
   ServerStatus status() const;
+  TenantStatus status_of(const Tenant& tenant) const;
 
   /// Queues the job and advances once. The answer lives as long as the rig, or until `forget`.
   const Answer& submit(const Task& task);
   /// The same, and settles.
   const Answer& run(const Task& task);
   void forget() { answers_.clear(); }
+  void forget(const Answer& answer) {
+    answers_.remove_if([&](const Answer& each) { return &each == &answer; });
+  }
 
   /// Starts on its way the part of `tensor` in `range`. It arrives as the rig advances.
   void send(const ValueRef& value, const InlineTensor& tensor, ByteRange range);
-  Held upload(const InlineTensor& tensor, const Placement& placement = {});
+  Held upload(const InlineTensor& tensor, const Placement& placement = {},
+              const Tenant& tenant = kRigTenant);
   std::vector<std::byte> download(const Held& held);
 
   /// Lets the scheduler do what it can while the streams stand still.
   Pace advance();
+  /// Does the next piece of the work that the scheduler has handed to the host, if there is any.
+  bool step_host();
   /// Runs until there is nothing left to do.
   void settle();
 
@@ -80,6 +92,7 @@ class Rig {
   Devices devices_ = simulation_.open_devices();
   std::size_t chunk_bytes_;
   std::unique_ptr<Scheduler> scheduler_;
+  std::deque<std::function<void()>> host_work_;
   std::vector<Piece> staged_;
   std::list<Answer> answers_;
 };
