@@ -1,4 +1,5 @@
 // Records of submitted jobs, the calls that wait for them, priorities, and tenants' shares.
+#include "server/rpc/windows.h"
 #include "tests/engine/jobs_fixture.h"
 
 namespace telemat::testing {
@@ -141,6 +142,21 @@ TEST_F(JobShares, OneTenantTakesHalfOfTheEarlyPlaces) {
   };
   EXPECT_EQ(start_early("a", 40), 16);
   EXPECT_EQ(start_early("b", 1), 17);
+}
+
+TEST(PipelineWindows, ATenantsUnreadRepliesLeaveRoomForAnother) {
+  rpc::Windows windows({.max_queued_bytes = 6400, .several_tenants = true});
+  rpc::Windows::Share flood = windows.share_of("a");
+  const rpc::Windows::Share other = windows.share_of("b");
+  EXPECT_EQ(flood.room_bytes(), 3200);
+  flood.add(3200);
+  EXPECT_EQ(windows.share_of("a").room_bytes(), 0);
+  EXPECT_EQ(other.room_bytes(), 1600);
+  flood.add(10000);
+  EXPECT_EQ(other.room_bytes(), 100);
+  flood.add(-13200);
+  EXPECT_EQ(other.room_bytes(), 3200);
+  EXPECT_EQ(rpc::Windows({.max_queued_bytes = 6400}).share_of("a").room_bytes(), 6400);
 }
 
 }  // namespace
