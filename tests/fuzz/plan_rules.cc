@@ -81,6 +81,18 @@ void require_sound_step(const Plan& plan, StepId id, std::span<const ValueType> 
   }
 }
 
+/// Rankings and sums by label cannot always be cut so finely.
+void require_sliced(const Step& step, const Rates& rates) {
+  const auto* launch = std::get_if<Launch>(&step.action);
+  if (launch == nullptr || std::holds_alternative<TopKernel>(launch->kernel) ||
+      std::holds_alternative<MergeTopKernel>(launch->kernel) ||
+      std::holds_alternative<SegmentKernel>(launch->kernel)) {
+    return;
+  }
+  require(step.seconds <= 2 * rates.slice_seconds,
+          absl::StrCat("a launch takes two slices at most, not ", step.seconds, " s"));
+}
+
 /// Plays the steps in order, with each buffer alive from its first write to its last use.
 void require_sound_memory(const Plan& plan) {
   std::vector<std::size_t> uses = count_uses(plan);
@@ -155,6 +167,7 @@ void require_sound(const Plan& plan, const Program& program, std::span<const Val
             "an input is read where it is");
   }
   for (StepId id = 0; id < plan.steps.size(); ++id) require_sound_step(plan, id, types);
+  for (const Step& step : plan.steps) require_sliced(step, setting.rates[step.device]);
   require_sound_memory(plan);
   require_whole_outputs(plan, program, types);
 }

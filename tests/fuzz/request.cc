@@ -12,8 +12,9 @@
 namespace telemat::fuzz {
 namespace {
 
-/// A job's time is limited to this many slices, which keeps most plans short.
-constexpr double kMostSlices = 64;
+// These keep a run short.
+constexpr double kMostSlices = 256;
+constexpr std::size_t kMostWork = 5000;
 
 constexpr Rates kGpuRates{.memory_bytes_per_second = 3e12,
                           .float32_flops = 5e13,
@@ -57,13 +58,25 @@ void plan_on(const Machine& machine, const Program& program, std::span<const Val
                       .home = program.device.value_or(program.nodes.size() % machine.devices),
                       .device_bytes = machine.device_bytes,
                       .value_bytes = machine.device_bytes * (alone ? 1 : machine.devices),
-                      .max_seconds = kMostSlices * machine.rates.slice_seconds};
+                      .max_seconds = kMostSlices * machine.rates.slice_seconds,
+                      .most_work = kMostWork};
   if (machine.spread && !alone) setting.spread_over = {0, 1, 2, 3};
   for (const Input& input : program.inputs) {
     const auto* ref = std::get_if<TensorRef>(&input);
     setting.inputs.push_back(ref != nullptr ? site_of(*ref, machine.devices) : InputSite{});
   }
   const StatusOr<Plan> plan = make_plan(program, types, setting);
+  if (is_unfinished(plan.status())) return;
+  if (machine.spread) {
+    // Giving up at any point must be safe, and a bound that is not reached must change nothing.
+    PlanSetting brief = setting;
+    brief.most_work = program.nodes.size() << (static_cast<unsigned>(program.priority) % 12);
+    const StatusOr<Plan> again = make_plan(program, types, brief);
+    require(is_unfinished(again.status()) ||
+                (again.status() == plan.status() &&
+                 (!plan.ok() || again->steps.size() == plan->steps.size())),
+            "a bound on the work changes no plan");
+  }
   if (!passes(plan.status())) return;
   require_sound(*plan, program, types, setting);
   if (!program.explain) return;

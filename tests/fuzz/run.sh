@@ -37,7 +37,7 @@ for target in "${targets[@]}"; do
   mkdir -p "$work/seeds" "$work/corpus"
   write_seeds "$target" "$work/seeds"
   if [ -n "$seconds" ]; then
-    options=("-max_total_time=$seconds" "$work/corpus")
+    options=("-max_total_time=$seconds" -entropic_scale_per_exec_time=1 "$work/corpus")
   else
     options=(-seed=1 "-runs=${runs[$target]}" -reload=0)
   fi
