@@ -32,13 +32,16 @@ std::vector<std::weak_ptr<Value>> Swapper::uploads_beside(const Job& job) const 
 
 bool Swapper::take_turn(Job& job, Gates& gates) {
   const std::vector<std::size_t> all = job.memory().with_inputs([](const Value&) { return true; });
-  bool free = true;
-  for (const DeviceState& state : fleet_.devices) {
-    if (all[state.index] == 0) continue;
-    free = free && state.spill_turn.free_bytes() > 0 && !gates.is_turn_wanted(state.index);
-    gates.wants_turn(state.index);
+  const auto is_taken = [&](const DeviceState& state) {
+    return all[state.index] > 0 &&
+           (state.spill_turn.free_bytes() == 0 || gates.is_turn_wanted(state.index));
+  };
+  if (std::ranges::any_of(fleet_.devices, is_taken)) {
+    for (std::size_t device = 0; device < all.size(); ++device) {
+      if (all[device] > 0) gates.wants_turn(device);
+    }
+    return false;
   }
-  if (!free) return false;
   Job::Turn& turn = job.turn().emplace();
   for (DeviceState& state : fleet_.devices) {
     if (all[state.index] > 0) turn.devices.push_back(state.spill_turn.reserve(1).value());
