@@ -36,11 +36,32 @@ class User {
     for (int i = 0; i < 5; ++i) send_job(maker_.program(tensors), inputs);
     for (std::size_t i = 0; i < tensors.size(); ++i) upload({lease_, i}, tensors[i].tensor());
     for (std::size_t i = 0; i < tensors.size(); ++i)
-      must(engine_.tensors().erase(kTenant, {LeasedId{lease_, i}}));
+      must(erase_tensor(engine_, kTenant, {LeasedId{lease_, i}}));
     EXPECT_EQ(engine_.status().devices.size(), 4);
     for (Sent& job : sent_) check(job, must(job.result.get()));
-    must(engine_.tensors().close_lease(kTenant, lease_));
+    leave();
   }
+
+  /// Keeps five tensors of a MiB, and sums and downloads each.
+  void hoard(std::int8_t first) {
+    constexpr std::int64_t kSize = 1 << 20;
+    chunk_bytes_ = kSize / 4;
+    const auto bytes_of = [&](std::uint64_t id) {
+      return std::vector(kSize, static_cast<std::int8_t>(first + id));
+    };
+    while (ids_ < 5) {
+      const LeasedId id = next_id();
+      upload(id, tensor_of(bytes_of(id.id), {1024, 1024}));
+    }
+    for (std::uint64_t id = 0; id < ids_; ++id) {
+      const TensorRef ref{LeasedId{lease_, id}};
+      const JobResult sum = must(start_job(engine_, one_node(Reduction{}, {ref})).get());
+      EXPECT_EQ(values_of<std::int64_t>(sum.items[0].tensor.bytes)[0], bytes_of(id)[0] * kSize);
+      EXPECT_EQ(values_of<std::int8_t>(download(ref)), bytes_of(id));
+    }
+  }
+
+  void leave() { must(engine_.tensors().close_lease(kTenant, lease_)); }
 
  private:
   struct Sent {
@@ -67,7 +88,7 @@ class User {
     const Upload upload =
         must(uploads.open(kTenant, id, tensor.type, {.shard = !maker_.one_in(3)}));
     for (std::size_t offset = 0, size = 0; offset < tensor.bytes.size(); offset += size) {
-      const ByteRange range{offset, std::min(kChunkBytes, tensor.bytes.size() - offset)};
+      const ByteRange range{offset, std::min(chunk_bytes_, tensor.bytes.size() - offset)};
       auto chunk = await<Chunk>([&](const auto& done) { uploads.stage(upload, range, done); });
       size = chunk->bytes().size();
       std::ranges::copy(tensor.bytes.subspan(offset, size), chunk->bytes().begin());
@@ -83,7 +104,7 @@ class User {
         await<PinnedTensor>([&](const auto& done) { tensors.pin(kTenant, ref, done); });
     std::vector<std::byte> bytes;
     for (const std::size_t size = pinned->info.type.size_bytes(); bytes.size() < size;) {
-      const ByteRange range{bytes.size(), std::min(kChunkBytes, size - bytes.size())};
+      const ByteRange range{bytes.size(), std::min(chunk_bytes_, size - bytes.size())};
       const auto chunk =
           await<Chunk>([&](const auto& done) { tensors.read(kTenant, ref, pinned, range, done); });
       std::ranges::copy(chunk->bytes(), std::back_inserter(bytes));
@@ -105,6 +126,7 @@ class User {
   ProgramMaker maker_;
   std::string lease_ = must(engine_.tensors().open_lease(kTenant, std::chrono::minutes{10}));
   std::uint64_t ids_ = 0;
+  std::size_t chunk_bytes_ = kChunkBytes;
   std::deque<Sent> sent_;
 };
 
@@ -140,6 +162,22 @@ class ConcurrentUsers : public BackendTest {
 
 TEST_P(ConcurrentUsers, GetRightAnswersOverDirectLinks) { run_users(true); }
 TEST_P(ConcurrentUsers, GetRightAnswersThroughTheHost) { run_users(false); }
+
+TEST_P(ConcurrentUsers, KeepMoreThanTheDevicesHold) {
+  const auto engine =
+      must(Engine::open(std::move(devices_), {.limits = {.spill_memory = 64 << 20}}));
+  std::deque<User> users;
+  std::vector<std::future<void>> threads(kThreads);
+  for (std::size_t thread = 0; thread < kThreads; ++thread) {
+    threads[thread] =
+        std::async(std::launch::async, &User::hoard, &users.emplace_back(*engine, thread),
+                   static_cast<std::int8_t>(10 * thread));
+  }
+  for (auto& thread : threads) thread.get();
+  EXPECT_GE(engine->status().spilled_bytes, 4 << 20);
+  for (User& user : users) user.leave();
+  EXPECT_TRUE(eventually([&] { return engine->status().spilled_bytes == 0; }));
+}
 
 TELEMAT_ON_FOUR_DEVICES(ConcurrentUsers);
 

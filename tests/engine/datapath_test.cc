@@ -189,7 +189,7 @@ TEST_P(Datapath, AWholeResultDoesNotCountIfItsJobFailsToCommit) {
   EXPECT_EQ(reason_in(job.get()), "GENERATION_MISMATCH");
   EXPECT_EQ(reason_in(confirm(tensor).get()), "GENERATION_MISMATCH");
   EXPECT_EQ(reason_in(all.get()), "GENERATION_MISMATCH");
-  must(engine_->tensors().erase(kTenant, {NamedId{"y"}}));
+  must(erase_tensor(*engine_, kTenant, {NamedId{"y"}}));
 }
 
 TEST_P(Datapath, AnUploadCountsOnlyOnceWholeAndThenNeverChanges) {
@@ -207,7 +207,7 @@ TEST_P(Datapath, AnUploadCountsOnlyOnceWholeAndThenNeverChanges) {
   must(start_job(*engine_, {{ref(1)}, {}, {{0, NameWrite{"x"}}}}).get());
   must(fetch({NamedId{"x"}}, {3, kTableBytes - 3}).get());
   EXPECT_TRUE(holds_count(target_.bytes.first(kTableBytes - 3), 0, 3));
-  must(engine_->tensors().erase(kTenant, {NamedId{"x"}}));
+  must(erase_tensor(*engine_, kTenant, {NamedId{"x"}}));
 }
 
 TEST_P(Datapath, RangesAndIdsAreChecked) {
@@ -218,7 +218,7 @@ TEST_P(Datapath, RangesAndIdsAreChecked) {
   }
   EXPECT_EQ(reason_in(fetch({NamedId{"x"}}, {}).get()), "NAME_NOT_FOUND");
   EXPECT_FALSE(put(upload, {kTableBytes, 0}));
-  must(engine_->tensors().erase(kTenant, ref(1)));
+  must(erase_tensor(*engine_, kTenant, ref(1)));
   EXPECT_EQ(reason_in(put(upload, 0, kFirstRow)), "ID_NOT_FOUND");
 
   const TensorType empty{DType::kInt64, {3, 0}};

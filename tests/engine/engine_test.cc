@@ -32,7 +32,7 @@ TEST_F(EngineTest, TenantsSeeNeitherNamesNorLeasesOfOthers) {
   must(start_job(*engine_, store).get());
   EXPECT_EQ(engine_->tensors().list(kTenant, "", "", 10).size(), 1);
   EXPECT_TRUE(engine_->tensors().list("other", "", "", 10).empty());
-  EXPECT_EQ(reason_of(engine_->tensors().erase("other", {NamedId{"w"}})), "NAME_NOT_FOUND");
+  EXPECT_EQ(reason_of(erase_tensor(*engine_, "other", {NamedId{"w"}})), "NAME_NOT_FOUND");
   EXPECT_EQ(reason_of(engine_->tensors().close_lease("other", lease_)), "LEASE_GONE");
 }
 
@@ -48,7 +48,7 @@ TEST_F(EngineTest, JobsThatWouldWaitForEachOtherAreRefused) {
 TEST_F(EngineTest, AnErrorFlowsDownALongChain) {
   std::vector<std::future<StatusOr<JobResult>>> chain;
   for (std::uint64_t id = 1; id < 4000; ++id) chain.push_back(increment(id, id + 1));
-  must(engine_->tensors().erase(kTenant, {LeasedId{lease_, 1}}));
+  must(erase_tensor(*engine_, kTenant, {LeasedId{lease_, 1}}));
   for (auto& job : chain) ASSERT_EQ(reason_in(job.get()), "ID_NOT_FOUND");
   EXPECT_EQ(engine_->status().jobs, 0);
 }

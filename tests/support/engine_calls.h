@@ -17,4 +17,12 @@ inline std::future<StatusOr<JobResult>> start_job(Engine& engine, Program progra
   return future;
 }
 
+inline Status erase_tensor(Engine& engine, const Tenant& tenant, const TensorRef& ref) {
+  const auto promise = std::make_shared<std::promise<Status>>();
+  auto future = promise->get_future();
+  engine.tensors().erase(tenant, ref,
+                         [promise](const auto& erased) { promise->set_value(erased.status()); });
+  return future.get();
+}
+
 }  // namespace telemat::testing
