@@ -28,6 +28,9 @@ int main(int argc, char** argv) try {
       {"scale_tcp", run_scale_tcp},
       {"scale_shared", run_scale_shared},
       {"scale_clients", run_scale_clients},
+      {"neighbour", run_neighbour},
+      {"shares", run_shares},
+      {"recovery", run_recovery},
       {"delay", run_delay},
       {"chart", run_chart},
       {"sweep", run_sweep},
@@ -42,16 +45,22 @@ int main(int argc, char** argv) try {
   app.add_option("BENCHMARK", names)->required()->check(CLI::IsMember(benchmarks));
   app.option_defaults()->take_last();
   app.add_option("--server", settings.server);
-  app.add_option("--server-pid", settings.server_pid, "For idle and scale_*, which read /proc");
+  app.add_option("--server-pid", settings.server_pid,
+                 "For idle and scale_*, which read /proc, and recovery, which sends SIGUSR1");
+  app.add_option("--token-folder", settings.token_folder,
+                 "For neighbour and shares: has tokens in the files light, heavy and neighbour");
+  app.add_option("--evict", settings.evict_folder,
+                 "For recovery: drop this folder from the page cache before the fault");
   app.add_option("--connections", settings.client.connections);
   app.add_option("--chunk-bytes", settings.client.chunk_bytes);
   app.add_option("--seconds", settings.seconds, "How long to measure each case of latency or rate")
       ->check(CLI::PositiveNumber);
   app.add_option("--callers", settings.callers, "Threads or clients that send jobs")
       ->check(CLI::Range(1, 4096));
-  app.add_option("--in-flight", settings.in_flight, "Unanswered small jobs for each caller")
+  app.add_option("--in-flight", settings.in_flight,
+                 "Unanswered jobs for each caller, or the neighbour")
       ->check(CLI::Range(1, 65536));
-  app.add_option("--shrink", settings.shrink, "Divide the sides of shipped matrices, for a trial")
+  app.add_option("--shrink", settings.shrink, "Divide the sides of large matrices, for a trial")
       ->check(CLI::IsMember({1, 2, 4, 8, 16}));
   app.add_flag("--no-tune", untuned, "Do not call tune_process");
   app.add_flag("--one-line", settings.one_line, "Print each benchmark's figures in one line");

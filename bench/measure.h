@@ -23,6 +23,8 @@ inline constexpr double kMiB = 1 << 20;
 struct Settings {
   std::string server = "127.0.0.1:50051";
   std::optional<int> server_pid;
+  std::string token_folder;  ///< Has each tenant's token, in a file of its name.
+  std::string evict_folder;  ///< Its files are dropped from the page cache before a fault.
   ClientOptions client;
   std::optional<double> seconds;  ///< For how long each case is measured.
   std::optional<int> callers;
@@ -165,6 +167,9 @@ void run_idle(Bench& bench);
 void run_scale_tcp(Bench& bench);
 void run_scale_shared(Bench& bench);
 void run_scale_clients(Bench& bench);
+void run_neighbour(Bench& bench);
+void run_shares(Bench& bench);
+void run_recovery(Bench& bench);
 
 // These are no rows of bench.py, and print for people.
 void run_sweep(Bench& bench);

@@ -5,7 +5,7 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,12 +17,13 @@ START_SECONDS = 30
 class Server:
     """A server on loopback, for the length of a `with`."""
 
-    def __init__(self, programs: Path, *flags: str) -> None:
+    def __init__(self, programs: Path, *flags: str, name: str = "telemat-server") -> None:
+        self._name = name
         self._programs = programs
         self._flags = flags
 
     def __enter__(self) -> Self:
-        command = [str(self._programs / "telemat-server"), "--listen", "127.0.0.1:0"]
+        command = [str(self._programs / self._name), "--listen", "127.0.0.1:0"]
         command += ["--http", "off", "--log-format", "text", "--log-level", "info"]
         command += ["--drain-timeout", "1s", *self._flags]
         self._log = tempfile.NamedTemporaryFile(prefix="telemat-bench-")  # noqa: SIM115
@@ -64,6 +65,16 @@ class Server:
     def first_device(self) -> Any:
         command = [str(self._programs / "telemat"), "--server", self.address, "status", "--json"]
         return json.loads(subprocess.check_output(command, timeout=START_SECONDS))["devices"][0]
+
+
+def make_tokens(programs: Path, folder: Path, weights: Mapping[str, int]) -> Path:
+    """Gives a tokens file, and leaves each tenant's token beside it in a file of its name."""
+    tokens = folder / "tokens.json"
+    for tenant, weight in weights.items():
+        command = [str(programs / "telemat-server"), "token", "add", "--tokens", str(tokens)]
+        command += ["--tenant", tenant, "--weight", str(weight)]
+        (folder / tenant).write_bytes(subprocess.check_output(command, timeout=START_SECONDS))
+    return tokens
 
 
 def run_bench(programs: Path, arguments: Sequence[str], limit_seconds: float) -> Measured:

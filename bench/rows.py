@@ -11,11 +11,19 @@ class Setting(enum.Enum):
     DELAYED = enum.auto()  # The common one, behind a relay.
     FRESH = enum.auto()  # One for each run, so that earlier work does not count in its memory.
     FRESH_AT_ONCE = enum.auto()  # The same, for runs that mostly wait, and so can share the host.
+    TENANTS = enum.auto()  # A fresh one, with tokens for the tenants in WEIGHTS.
+    FAULTY = enum.auto()  # A fresh telemat-faulty-server, with a data folder.
+
+
+WEIGHTS = {"light": 1, "heavy": 3, "neighbour": 1}
 
 
 @dataclass(frozen=True)
 class Run:
-    """One call of telemat-bench. The suffix is added to the names of its cases."""
+    """One call of telemat-bench. The suffix is added to the names of its cases.
+
+    In the arguments, {folder} stands for the folder of the server's tokens or data.
+    """
 
     arguments: str
     suffix: str = ""
@@ -36,6 +44,10 @@ class Row:
     setting: Setting = Setting.COMMON
     gpus: str | None = None  # The --devices of its fresh servers.
     limit_seconds: float = 180  # For each run, and for the baseline.
+    # A row with no baseline may be judged by this figure itself, of which less is better.
+    figure: str = ""
+    # It then has a value only if, in each judged case, the figure named here is at least so much.
+    provided: tuple[str, float] | None = None
 
 
 def _runs(*benchmarks: str) -> tuple[Run, ...]:
@@ -90,8 +102,33 @@ SHOWN_ROWS = [
     _shown("idle", _runs("idle --callers 16", "idle --callers 160"), Setting.FRESH_AT_ONCE),
 ]
 
+SHARING_ROWS = [
+    Row(
+        "neighbour_p99_ms",
+        _runs("neighbour --token-folder {folder}"),
+        unit="ms",
+        judged=("beside a neighbour",),
+        setting=Setting.TENANTS,
+        figure="p99_ms",
+        provided=("kept", 0.85),
+    ),
+    Row("shares", _runs("shares --token-folder {folder}"), judged=(), setting=Setting.TENANTS),
+    Row(
+        "recovery_s",
+        # Each has a server of its own, since a second fault would be followed by a back-off.
+        (
+            *(Run("recovery", f" {number}") for number in (1, 2, 3)),
+            Run("recovery --evict {folder}", ", read from the disk"),
+        ),
+        unit="s",
+        judged=("sum 1", "sum 2", "sum 3"),
+        setting=Setting.FAULTY,
+        figure="seconds",
+    ),
+]
+
 UPLOAD = Row("upload", _runs("transfer"), "bench.raw_tcp", "GB/s", 1e9, ("upload", "download"))
 
-ROWS = [*COMPUTE_ROWS, UPLOAD, *WIRE_ROWS, *SHOWN_ROWS]
+ROWS = [*COMPUTE_ROWS, UPLOAD, *WIRE_ROWS, *SHARING_ROWS, *SHOWN_ROWS]
 ON_ANY_DEVICE = {"upload", "delay", "idle"}
-GROUPS = {"compute": COMPUTE_ROWS, "wire": WIRE_ROWS, "shown": SHOWN_ROWS}
+GROUPS = {"compute": COMPUTE_ROWS, "wire": WIRE_ROWS, "sharing": SHARING_ROWS, "shown": SHOWN_ROWS}

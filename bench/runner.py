@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,9 +12,9 @@ from typing import Self
 import peers
 from cases import Measured, Scale
 from children import run_baseline
-from programs import Server, run_bench
+from programs import Server, make_tokens, run_bench
 from relay import delayed
-from rows import Row, Run, Setting
+from rows import WEIGHTS, Row, Run, Setting
 
 DELAY_SECONDS = 5e-3  # Each way. telemat-bench counts round trips of twice this.
 
@@ -57,13 +58,22 @@ class Runner:
             measured.extend(result, run.suffix)
         return measured
 
+    def _fresh_server(self, row: Row, folder: Path) -> Server:
+        flags = ["--devices", row.gpus] if row.gpus else []
+        if row.setting is Setting.FAULTY:
+            flags += ["--data-dir", str(folder)]
+            return Server(self._programs, *flags, name="telemat-faulty-server")
+        if row.setting is Setting.TENANTS:
+            flags += ["--tokens", str(make_tokens(self._programs, folder, WEIGHTS))]
+        return Server(self._programs, *flags)
+
     def _run(self, row: Row, run: Run) -> Measured:
-        fresh = row.setting in (Setting.FRESH, Setting.FRESH_AT_ONCE)
+        fresh = row.setting not in (Setting.COMMON, Setting.DELAYED)
         with contextlib.ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="telemat-bench-")))
             try:
                 if fresh:
-                    flags = ["--devices", row.gpus] if row.gpus else []
-                    server = stack.enter_context(Server(self._programs, *flags))
+                    server = stack.enter_context(self._fresh_server(row, folder))
                 else:
                     server = self.common_server()
             except RuntimeError as failure:
@@ -71,8 +81,8 @@ class Runner:
             address = server.address
             if row.setting is Setting.DELAYED:
                 address = stack.enter_context(delayed(address, DELAY_SECONDS))
-            arguments = [*run.arguments.split(), "--server", address]
-            arguments += ["--server-pid", str(server.pid), *self._flags]
+            arguments = [word.format(folder=folder) for word in run.arguments.split()]
+            arguments += ["--server", address, "--server-pid", str(server.pid), *self._flags]
             measured = run_bench(self._programs, arguments, row.limit_seconds)
             if measured.failures:
                 print(server.account(), file=sys.stderr)

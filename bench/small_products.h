@@ -54,15 +54,6 @@ class SmallProducts {
     }
   }
 
- private:
-  static constexpr std::int64_t kLength = 32;
-  static constexpr std::size_t kElements = kLength * kLength;
-  static constexpr std::size_t kCount = 131;
-
-  static std::span<const float> matrix(const std::vector<float>& all, std::size_t job) {
-    return std::span{all}.subspan(job % kCount * kElements, kElements);
-  }
-
   Tensor record(const Client& gpu, std::size_t job) const {
     return matmul(gpu.borrow(matrix(a_, job), {kLength, kLength}),
                   gpu.borrow(matrix(b_, job), {kLength, kLength}));
@@ -73,6 +64,15 @@ class SmallProducts {
     int right = 0;  // Counted without a branch, so that it vectorizes and costs the caller little.
     for (std::size_t i = 0; i < kElements; ++i) right += std::abs(got[i] - exact[i]) <= 2e-5F;
     if (right != kElements) require(false, "a small product");
+  }
+
+ private:
+  static constexpr std::int64_t kLength = 32;
+  static constexpr std::size_t kElements = kLength * kLength;
+  static constexpr std::size_t kCount = 131;
+
+  static std::span<const float> matrix(const std::vector<float>& all, std::size_t job) {
+    return std::span{all}.subspan(job % kCount * kElements, kElements);
   }
 
   std::vector<float> a_ = random_values<float>(kCount * kElements, 60);

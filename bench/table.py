@@ -37,6 +37,21 @@ def _describe(row: Row, figures: Figures) -> str:
     )
 
 
+def _judge_by_figure(row: Row, ours: Cases) -> dict[str, Any]:
+    """Prints the row's first line, and gives its value if it has one."""
+    if not row.judged or set(row.judged) - set(ours):
+        print(row.id)
+        return {}
+    if row.provided:
+        name, least = row.provided
+        if any(ours[case][name] < least for case in row.judged):
+            print(f"{row.id:16} no value, since {name} is below {least}")
+            return {}
+    value, worst = max((ours[case][row.figure], case) for case in row.judged)
+    print(f"{row.id:16}{_number(value):>11}{'':11} {row.unit:8}{'':7}  {worst}")
+    return {"ours": value, "value": value, "unit": row.unit}
+
+
 def judge(row: Row, ours: Measured, baselines: Measured, verbose: bool) -> dict[str, Any]:
     """Prints the row, and gives its entry in the JSON."""
     entry: dict[str, Any] = {}
@@ -50,6 +65,8 @@ def judge(row: Row, ours: Measured, baselines: Measured, verbose: bool) -> dict[
             f"{row.id:16}{_number(rate):>11}{_number(baseline):>11} {row.unit:8}"
             f"{rate / baseline:7.3f}  {case}"
         )
+    elif row.figure:
+        entry = _judge_by_figure(row, ours.cases)
     else:
         print(row.id)
     if verbose or not worst or row.judged is not None:

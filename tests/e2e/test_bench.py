@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from locations import BUILD, ROOT
 
 
@@ -38,3 +39,25 @@ def test_a_row_that_fails_gives_no_figure_and_the_next_still_runs(tmp_path, monk
     assert "did not take the arrays as shared memory" in result.stderr
     assert figures["shm_4096"]["cases"] == {}
     assert list(figures["small_latency"]["cases"]) == ["TCP", "TCP, without tune_process"]
+
+
+def test_the_sharing_rows_give_their_figures(tmp_path):
+    result, figures = bench(
+        tmp_path, "sharing", "--flags", "--shrink 16 --in-flight 8 --seconds 0.1"
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+    row = figures["neighbour_p99_ms"]
+    beside = row["cases"]["beside a neighbour"]
+    assert beside["kept"] == pytest.approx(
+        beside["neighbour_tflops"] / beside["alone_tflops"], 1e-5
+    )
+    assert row.get("value") == (beside["p99_ms"] if beside["kept"] >= 0.85 else None)
+
+    shares = figures["shares"]["cases"]
+    assert len(shares) == 3
+    assert all(case["work_ratio"] > 0 < case["device_seconds_ratio"] for case in shares.values())
+
+    row = figures["recovery_s"]
+    assert len(row["cases"]) == 4
+    assert row["value"] == max(row["cases"][f"sum {number}"]["seconds"] for number in (1, 2, 3))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 import signal
 import socket
 from contextlib import suppress
@@ -15,7 +16,7 @@ from reference import assert_same
 from refusals import refused
 from rpc_client import OpenUpload, RpcClient, header
 from server_process import ANY_PORT, run_until_exit
-from tensors import from_data, type_of
+from tensors import MIB, from_data, type_of
 from waiting import PATIENCE_SECONDS, wait_for
 
 X = np.arange(4, dtype=np.float32)
@@ -34,6 +35,9 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
         {"log_format": "xml"},
         {"log_level": "loud"},
         {"max_nodes": "many"},
+        {"spill_memory": "-1"},
+        {"hang_timeout": "0s"},
+        {"data_dir": ""},
     ],
     ids=lambda flags: next(iter(flags)),
 )
@@ -134,6 +138,39 @@ def test_json_logs(start_server, backend):
     assert [record["message"] for record in records if record["message"] in start] == start
 
 
+def test_spilling_may_use_as_much_as_the_devices_have_up_to_a_quarter_of_the_host(start_server):
+    for each in (MIB, 1 << 45):
+        server = start_server(devices="cpu:3", device_memory=each, spill_memory=None)
+        with server.connect() as client:
+            status = client.status()
+        quarter = status.devices[0].memory_total_bytes // 4
+        assert status.limits["spill_memory_bytes"] == min(3 * each, quarter)
+
+
+def test_sighup_with_nothing_to_reload_is_harmless(start_server):
+    server = start_server(devices="cpu")
+    with server.connect() as client:
+        ref = client.resident(X)
+        server.hang_up()
+        assert_same(client.download(ref), X)
+
+
+def test_it_may_open_as_many_files_as_the_hard_limit_allows(start_server):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard - 1, hard))
+    try:
+        server = start_server(devices="cpu")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE) == (hard, hard)
+
+
+def test_the_help_mentions_the_token_command():
+    done = run_until_exit(help=True)
+    assert done.returncode == 0
+    assert "telemat-server token --help" in done.stdout
+
+
 def test_sigterm_finishes_accepted_jobs(start_server, backend):
     # The products keep a processor busy; a GPU is held up by compiling the kernels.
     server = start_server(devices=backend.devices, kernel_cache="off", drain_timeout="100s")
@@ -163,7 +200,7 @@ def test_sigterm_does_not_wait_for_ever_on_idle_clients(start_server, backend):
 
 def test_no_library_thread_can_take_a_stop_signal(server):
     """The kernel compiler has handlers of its own, which would end the process."""
-    wanted = 1 << (signal.SIGTERM - 1) | 1 << (signal.SIGINT - 1)
+    wanted = sum(1 << (each - 1) for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
     masks = []
     for task in Path(f"/proc/{server.process.pid}/task").iterdir():
         if task.name != str(server.process.pid):

@@ -33,7 +33,8 @@ class DirectTransfersTest : public ::testing::Test {
   }
 
   ValueRef allocate(std::int64_t pieces, const Placement& placement = {.device = 0}) {
-    return must(scheduler_->allocate({DType::kUInt8, {pieces, std::int64_t{kPiece}}}, placement));
+    return must(
+        scheduler_->allocate("a", {DType::kUInt8, {pieces, std::int64_t{kPiece}}}, placement));
   }
 
   /// Its tag is the number of copies before it.
@@ -173,8 +174,8 @@ TEST_F(DirectTransfersTest, AWaitingDownloadTakesWhatIsPresentAndHoldsNobodyUp) 
 TEST_F(DirectTransfersTest, AnUploadThatAwaitsMemoryLetsTheOneThatWouldFreeItPass) {
   const TensorType row{DType::kUInt8, {1, 1024}};
   const TensorType column{DType::kUInt8, {200, 1}};
-  const ValueRef late = must(scheduler_->allocate(row, {.device = 0}));
-  const ValueRef early = must(scheduler_->allocate(column, {.device = 0}));
+  const ValueRef late = must(scheduler_->allocate("a", row, {.device = 0}));
+  const ValueRef early = must(scheduler_->allocate("a", column, {.device = 0}));
   upload(early);
   // The reshape makes it store the sum, which leaves too little for the next tensor.
   const Program program{{resident(row), resident(column)},
@@ -264,25 +265,29 @@ TEST_F(DirectTransfersTest, ShardsAreCopiedAtOnceAndAnswersKeepTheirOrder) {
   EXPECT_TRUE(std::ranges::equal(read.bytes, std::span(sent.bytes).subspan(77, 30 * kPiece)));
 }
 
-TEST_F(DirectTransfersTest, ClosingWaitsForTheDevice) {
+TEST_F(DirectTransfersTest, ClosingDoesNotWaitAndAnswersOnlyOnceTheDeviceHasFinished) {
   const ValueRef value = allocate(10);
   const Sent& sent = upload(value);
   scheduler_->close(error(reason::kStopping, "stopping"));
-  EXPECT_EQ(advance(), Pace::kIdle);
+  EXPECT_EQ(advance(), Pace::kCopying);
+  EXPECT_EQ(download(value).reason, "STOPPING");
+  EXPECT_EQ(sent.reason, "unanswered");
+  EXPECT_FALSE(sent.owner.expired());
+  EXPECT_EQ(run_once(), Pace::kIdle);
   EXPECT_EQ(sent.reason, "STOPPING");
   EXPECT_TRUE(sent.owner.expired());
-  EXPECT_FALSE(simulation_.step());
-  EXPECT_EQ(download(value).reason, "STOPPING");
 }
 
-TEST_F(DirectTransfersTest, AFaultAnswersEverythingOnceTheDeviceIsDrained) {
+TEST_F(DirectTransfersTest, AFaultNeverAnswersACopyThatTheDeviceMayStillBeMaking) {
   const ValueRef value = allocate(10);
   const Sent& waiting = download(value);
   simulation_.fail(Simulation::Call::kCopy, 2, error(reason::kDeviceFault, "illegal address"));
-  EXPECT_EQ(upload(value).reason, "STOPPING");
-  EXPECT_EQ(waiting.reason, "STOPPING");
-  EXPECT_FALSE(simulation_.step());
+  const Sent& begun = upload(value);
   EXPECT_FALSE(scheduler_->fault().ok());
+  EXPECT_EQ(waiting.reason, "STOPPING");
+  EXPECT_EQ(run_once(), Pace::kIdle);
+  EXPECT_EQ(begun.reason, "unanswered");
+  EXPECT_FALSE(begun.owner.expired());
 }
 
 TEST_F(DirectTransfersTest, AReadIsQueuedAsItsBytesLandAndFailsWithItsValue) {
