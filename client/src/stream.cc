@@ -84,11 +84,15 @@ const char* advice_on(const std::string& fault, const Connection& connection) {
          "(--tls-ca or --tls, ClientOptions::tls)";
 }
 
-Status with_advice_on_tokens(const Status& refusal, const Connection& connection) {
+Status with_advice_on_credentials(const Status& refusal, const Connection& connection) {
   const std::string name = reason_of(refusal);
-  return error(Reason{refusal.code(), name.c_str()}, refusal.message(),
-               connection.has_token() ? ". Check the token in" : ". Give a token with",
-               " --token-file, TELEMAT_TOKEN or ClientOptions::token");
+  std::string advice =
+      absl::StrCat(connection.has_token() ? "Check the token in" : "Give a token with",
+                   " --token-file, TELEMAT_TOKEN or ClientOptions::token");
+  if (!connection.has_token() && connection.uses_tls()) {
+    advice += ", or a certificate with --tls-cert and --tls-key or TlsOptions";
+  }
+  return error(Reason{refusal.code(), name.c_str()}, refusal.message(), ". ", advice);
 }
 
 Status error_of_call(const grpc::Status& status, const grpc::ClientContext& context,
@@ -118,7 +122,8 @@ Status translate(const grpc::Status& status, const grpc::ClientContext& context,
                  const Connection& connection) {
   if (status.ok()) return OkStatus();
   const Status failure = error_of_call(status, context, connection);
-  return absl::IsUnauthenticated(failure) ? with_advice_on_tokens(failure, connection) : failure;
+  return absl::IsUnauthenticated(failure) ? with_advice_on_credentials(failure, connection)
+                                          : failure;
 }
 
 Status call_once(const Connection& connection, const char* method, const grpc::ByteBuffer& request,

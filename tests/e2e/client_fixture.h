@@ -21,13 +21,23 @@ inline Floats ramp(std::size_t count) {
 }
 
 template <class Action>
-std::string reason_from(Action action) {
+Error error_from(Action action) {
   try {
     action();
   } catch (const Error& error) {
-    return error.reason();
+    return error;
   }
-  return "no error";
+  return {ErrorCode::kUnknown, "no error", ""};
+}
+
+template <class Action>
+std::string reason_from(Action action) {
+  return error_from(action).reason();
+}
+
+inline ::testing::AssertionResult mentions(const Error& error, const std::string& words) {
+  const bool found = error.message().find(words) != std::string::npos;
+  return ::testing::AssertionResult(found) << "the message is: " << error.what();
 }
 
 inline std::uint64_t launches_of(const std::string& operation, const Explanation& explanation) {
@@ -51,7 +61,7 @@ class ClientFixture : public BackendTest {
   }
 
   void serve(Devices devices, const std::string& address) {
-    engine_ = must(Engine::open(std::move(devices), {}));
+    engine_ = must(Engine::open(std::move(devices), options_));
     server_ = must(rpc::RpcServer::start(*engine_, {address}, 4));
   }
 
@@ -76,6 +86,7 @@ class ClientFixture : public BackendTest {
     return last_job_;
   }
 
+  EngineOptions options_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<rpc::RpcServer> server_;
   std::string address_;

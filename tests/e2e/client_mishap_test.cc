@@ -126,8 +126,6 @@ TEST_P(ClientMishap, ANameIsWrittenOnceAfterItsLeaseWasLost) {
   local_.reset();
   stop();
   serve(must(open_backend(GetParam(), kMemoryBytes)), address_);
-  // A release that was sent meanwhile makes gRPC wait before it connects again.
-  ASSERT_TRUE(eventually([&] { return reason_from([&] { gpu().status(); }) != "NO_CONNECTION"; }));
   gpu().put("w", gpu().zeros({kBulky}, DType::kFloat32));
   gpu().put("w", gpu().named("w") + gpu().borrow(std::span{values}, {kBulky}));
   EXPECT_EQ(std::ranges::count(gpu().named("w").get<float>(), 1), kBulky);

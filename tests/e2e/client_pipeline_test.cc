@@ -176,8 +176,10 @@ TEST_P(ClientPipeline, ARestartWhileIdleFailsNoJob) {
   restart();
   gpu().put("w", product(gpu(), 4));
   EXPECT_EQ(gpu().named("w").get<float>(), product_of(4));
+  const Client brief(address_, {.resume_timeout = std::chrono::milliseconds{20}});
+  EXPECT_EQ(product(brief, 5).get<float>(), product_of(5));
   stop();
-  EXPECT_EQ(reason_from([&] { product(gpu(), 5).get_async<float>().get(); }), "NO_CONNECTION");
+  EXPECT_EQ(reason_from([&] { product(brief, 5).get_async<float>().get(); }), "NO_CONNECTION");
 }
 
 TEST_P(ClientPipeline, AFutureRecoversFromALostLease) {

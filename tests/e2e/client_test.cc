@@ -152,13 +152,8 @@ TEST_P(ClientTest, AnIdleClientKeepsItsLeaseAndClosesItAtTheEnd) {
 TEST_P(ClientTest, AfterARestartOldTensorsAreGoneAndNewOnesWork) {
   const Tensor old = upload(ramp(100'000), {100'000});
   stop();
-  EXPECT_EQ(reason_from([&] { gpu().status(); }), "NO_CONNECTION");
   serve(must(open_backend(GetParam(), kMemoryBytes)), address_);
-  const auto works = [&] {
-    return reason_from([&] { upload(ramp(100'000), {100'000}); }) == "no error";
-  };
-  ASSERT_TRUE(
-      eventually([&] { return reason_from([&] { gpu().status(); }) == "no error" && works(); }));
+  EXPECT_NO_THROW(upload(ramp(100'000), {100'000}));
   EXPECT_EQ(reason_from([&] { sum(old).item<float>(); }), "LEASE_GONE");
   EXPECT_EQ(sum(upload({1, 2}, {2})).item<float>(), 3);
 }
@@ -189,6 +184,8 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
   future.cancel();
   EXPECT_EQ(reason_from([&] { future.get(); }), "CANCELLED");
 
+  ASSERT_TRUE(eventually([&] { return engine_->status().jobs == devices; }));
+
   // These need no transfer, so they wait on the pipeline alone.
   const Tensor stuck = large(gpu());
   gpu().eval(stuck);
@@ -196,7 +193,7 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
   EXPECT_FALSE(small.ready(1ms));
   {
     const std::jthread canceller([&] {
-      EXPECT_TRUE(eventually([&] { return engine_->status().jobs == devices + 3; }));
+      EXPECT_TRUE(eventually([&] { return engine_->status().jobs == devices + 2; }));
       small.cancel();
     });
     EXPECT_EQ(reason_from([&] { small.get(); }), "CANCELLED");

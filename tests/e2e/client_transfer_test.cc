@@ -212,13 +212,12 @@ TEST_P(TransferTest, AnArrayOutlivesItsServerAndItsClient) {
 TEST_P(TransferTest, ADownloadThatCannotFinishEndsByCancelOrDeadline) {
   block_the_device();
   const auto large = [](const Client& gpu) { return gpu.ones({80 << 20}, DType::kInt8); };
-  std::size_t jobs = 1;
   for (const Client& gpu : both_ways()) {
     auto future = gpu.get_async(large(gpu));
-    ASSERT_TRUE(eventually([&] { return engine_->status().jobs > jobs; }));
+    ASSERT_TRUE(eventually([&] { return engine_->status().jobs == 2; }));
     future.cancel();
     EXPECT_EQ(reason_from([&] { future.get(); }), "CANCELLED");
-    jobs = engine_->status().jobs;
+    ASSERT_TRUE(eventually([&] { return engine_->status().jobs == 1; }));
   }
   for (const Client& gpu : both_ways({.deadline = std::chrono::milliseconds{300}})) {
     EXPECT_EQ(reason_from([&] { gpu.get(large(gpu)); }), "DEADLINE_EXCEEDED");

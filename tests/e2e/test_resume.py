@@ -71,7 +71,8 @@ def test_a_small_reply_is_fetched_after_its_call_broke(server, client, through, 
 def test_a_job_that_writes_a_name_is_not_sent_twice(server, client, through):
     proxy, telemat = through(server)
     proxy.cut(UP, SIZE * 3 // 4, everything=True)
-    assert "cannot reach" in telemat.complaint(*TCP, "add", "a.npy", "row.npy", "-o", "@once")
+    complaint = telemat.complaint(*TCP, "add", "a.npy", "row.npy", "-o", "@once")
+    assert "outcome is unknown" in complaint
     assert telemat.lines("ls", "once") == []
 
 

@@ -21,6 +21,7 @@ class LoopbackProxy:
         self.bytes = {UP: 0, DOWN: 0}
         self.cuts = 0
         self._plans = []
+        self._has_happened = None
         self._accepted = 0
         self._pairs = []
         self._threads = []
@@ -47,6 +48,11 @@ class LoopbackProxy:
         """Once `after` bytes in all have gone that way, cuts the connection that carries the next
         or every connection. Later connections go to `then_serve`, if it is given."""
         self._plans.append((direction, after, everything, then_serve))
+
+    def lose_reply(self, has_happened):
+        """Loses the first bytes from a server that come once `has_happened()` is true, and cuts
+        every connection."""
+        self._has_happened = has_happened
 
     def _accept(self):
         while True:
@@ -79,6 +85,9 @@ class LoopbackProxy:
     def _admit(self, direction, size):
         with self._lock:
             self.bytes[direction] += size
+            if direction == DOWN and self._has_happened and self._has_happened():
+                self._has_happened = None
+                self.cut(DOWN, 0, everything=True)
             for plan in self._plans:
                 way, after, everything, then_serve = plan
                 if way != direction or self.bytes[way] <= after:
