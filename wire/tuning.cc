@@ -34,6 +34,7 @@ std::span<const ChannelSetting> channel_settings() {
       // Without pings, a peer that has vanished goes unnoticed for hours.
       {GRPC_ARG_KEEPALIVE_TIME_MS, 20'000},
       {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000},
+      {"grpc.http2.ping_timeout_ms", 20'000},  // Newer releases go by this one.
       {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
   });
   return kSettings;
@@ -41,6 +42,8 @@ std::span<const ChannelSetting> channel_settings() {
 
 void tune_process() {
   polls = std::thread::hardware_concurrency() >= 4;
+  // Otherwise any stranger's failed handshake writes a line to stderr.
+  setenv("GRPC_VERBOSITY", "ERROR", 0);  // NOLINT(concurrency-mt-unsafe)
 #if defined(GRPC_CPP_VERSION_MINOR) && GRPC_CPP_VERSION_MINOR >= 70
   // EventEngine hands every read to a thread pool, which costs several wake-ups a message.
   setenv("GRPC_EXPERIMENTS",  // NOLINT(concurrency-mt-unsafe)

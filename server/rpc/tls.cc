@@ -9,6 +9,7 @@
 #endif
 
 #include <mutex>
+#include <tuple>
 #include <type_traits>
 
 namespace telemat::rpc {
@@ -44,7 +45,11 @@ class RenewingCredentials final : public Base {
     auto& self = *static_cast<RenewingCredentials*>(object);
     const std::scoped_lock lock(self.mutex_);
     const std::shared_ptr<const Certificates> now = self.access_.rules()->certificates;
-    if (std::exchange(self.given_, now) == now) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    const std::shared_ptr<const Certificates> before = std::exchange(self.given_, now);
+    if (before && std::tie(before->chain, before->key, before->client_ca) ==
+                      std::tie(now->chain, now->key, now->client_ca)) {
+      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    }
     const grpc_ssl_pem_key_cert_pair pair{now->key.c_str(), now->chain.c_str()};
     *config = grpc_ssl_server_certificate_config_create(
         now->client_ca ? now->client_ca->c_str() : nullptr, &pair, 1);

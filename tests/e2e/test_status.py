@@ -118,7 +118,11 @@ def test_http_status_mirrors_the_rpc(server, client):
     assert document["instance"] == reply.instance
     assert document["limits"] == dict(reply.status.limits)
     assert document["operations"] == list(reply.status.operations)
-    assert_mirrors(document, reply.status, {"devices", "links", "limits", "operations"})
+    assert document["damaged_files"] == list(reply.status.damaged_files)
+    lists = {"devices", "links", "tenants", "limits", "operations", "damaged_files"}
+    assert_mirrors(document, reply.status, lists)
+    for entry, tenant in zip(document["tenants"], reply.status.tenants, strict=True):
+        assert_mirrors(entry, tenant, ())
     for entry, device in zip(document["devices"], reply.status.devices, strict=True):
         assert_mirrors(entry, device, ())
     for entry, link in zip(document["links"], reply.status.links, strict=True):
