@@ -21,7 +21,7 @@ from tenants import TokensFile, token_command
 from tensors import type_of
 from waiting import in_parallel, wait_for
 
-VERSION_1 = Path(__file__).parent / "fixtures" / "tokens-v1.json"
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "tokens-v1.json"
 X = np.arange(4, dtype=np.float32)
 SUM = job([X, X], [add_node(0, 1)])
 
