@@ -7,6 +7,7 @@
 #include "server/plan/estimate.h"
 #include "server/plan/in_place.h"
 #include "server/plan/streaming.h"
+#include "server/plan/tiling.h"
 
 namespace telemat {
 namespace {
@@ -16,6 +17,12 @@ constexpr std::size_t kMostGroupNodes = std::size_t{1} << 19;
 
 /// Longer copies are cut, so that they start on the first rows and other jobs get in between.
 constexpr std::size_t kLongestCopyBytes = std::size_t{32} << 20;
+
+std::size_t longest_copy_bytes(const Rates& rates) {
+  const double bytes = 2 * rates.slice_seconds * rates.peer_bytes_per_second;
+  return std::bit_floor(
+      static_cast<std::size_t>(std::clamp<double>(bytes, kBufferAlignment, kLongestCopyBytes)));
+}
 
 std::vector<BufferId> buffers_of(std::span<const View> views) {
   std::vector<BufferId> buffers;
@@ -33,6 +40,7 @@ PlanBuilder::PlanBuilder(const PlanSetting& setting) : setting_(setting) {
 BufferId PlanBuilder::add_buffer(const PlannedBuffer& buffer) {
   plan_.buffers.push_back(buffer);
   histories_.emplace_back();
+  spend(1);
   return plan_.buffers.size() - 1;
 }
 
@@ -100,8 +108,10 @@ void PlanBuilder::copy(const View& from, const View& to) {
   const ByteRange source = region_of(from).bytes;
   const std::uint64_t target = region_of(to).bytes.offset;
   const std::size_t device = device_of(to);
-  for (std::size_t done = 0; done < source.size_bytes; done += kLongestCopyBytes) {
-    const std::size_t size = std::min(kLongestCopyBytes, source.size_bytes - done);
+  const std::size_t longest = longest_copy_bytes(setting_.rates[device]);
+  if (!affords(source.size_bytes / longest)) return;
+  for (std::size_t done = 0; done < source.size_bytes; done += longest) {
+    const std::size_t size = std::min(longest, source.size_bytes - done);
     add({.device = device,
          .action = CopyAcross{},
          .reads = {Region{from.buffer, {source.offset + done, size}}},
@@ -110,21 +120,41 @@ void PlanBuilder::copy(const View& from, const View& to) {
   }
 }
 
+std::optional<double> PlanBuilder::tile_seconds(const Launch& launch, BufferId output,
+                                                double times) {
+  const Rates& rates = rates_of(output);
+  const double slices = work_seconds(launch, rates) / rates.slice_seconds;
+  if (slices <= 1 || !affords(static_cast<std::size_t>(std::min<double>(slices, kMostSteps)))) {
+    return std::nullopt;
+  }
+  return telemat::tile_seconds(launch, rates, times);
+}
+
 void PlanBuilder::launch(const Launch& launch, const std::vector<BufferId>& inputs,
                          BufferId output) {
+  const std::optional<double> seconds = tile_seconds(launch, output);
+  if (!seconds) return launch_slices(launch, inputs, output);
+  const Tiling tiling = output_tiling(launch, rates_of(output), *seconds);
+  for (std::int64_t i = 0; i < tiling.count() && status().ok(); ++i) {
+    launch_tile(restricted(launch, tiling.at(i)), inputs, output);
+  }
+}
+
+void PlanBuilder::launch_slices(const Launch& launch, const std::vector<BufferId>& inputs,
+                                BufferId output) {
   if (!status().ok()) return;
-  const Rates& rates = setting_.rates[plan_.buffers[output].device];
+  const Rates& rates = rates_of(output);
   std::vector<Launch> slices = slice(launch, rates);
   const std::int64_t most = ceil_div(kMostRowPieces, std::ssize(slices));
   for (Launch& part : slices) {
     mark_whole_rows(part, most, rates);
     const std::int64_t row_bytes = streamed_row_bytes(part, inputs);
     if (row_bytes == 0 || plan_.steps.size() >= kMostStreamedSteps) {
-      add_launch(std::move(part), inputs, output);
+      launch_tile(std::move(part), inputs, output);
       continue;
     }
     for (const Tile& rows : row_pieces(part, row_bytes, most, rates)) {
-      add_launch(restricted(part, 0, rows), inputs, output);
+      launch_tile(restricted(part, 0, rows), inputs, output);
     }
     histories_[output].streamed = true;
   }
@@ -141,7 +171,7 @@ std::int64_t PlanBuilder::streamed_row_bytes(const Launch& launch,
   return most;
 }
 
-void PlanBuilder::add_launch(Launch launch, const std::vector<BufferId>& inputs, BufferId output) {
+void PlanBuilder::launch_tile(Launch launch, const std::vector<BufferId>& inputs, BufferId output) {
   const std::size_t device = plan_.buffers[output].device;
   Step step{.device = device,
             .write = Region{output, footprint(launch.output, launch.shape)},
@@ -150,7 +180,10 @@ void PlanBuilder::add_launch(Launch launch, const std::vector<BufferId>& inputs,
     if (input.role == Role::kPositions) continue;
     step.reads.push_back({inputs[step.reads.size()], footprint(input, launch.shape)});
   }
-  if (const Group* group = group_of(launch.kernel)) group_nodes_ += group->nodes.size();
+  if (const Group* group = group_of(launch.kernel)) {
+    group_nodes_ += group->nodes.size();
+    spend(group->nodes.size() / 8);
+  }
   step.action = std::move(launch);
   add(std::move(step));
 }
@@ -221,6 +254,7 @@ void PlanBuilder::add(Step step) {
 void PlanBuilder::append(Step step) {
   plan_.demands[step.device].seconds += step.seconds;
   plan_.steps.push_back(std::move(step));
+  spend(2);
 }
 
 bool PlanBuilder::admits(const TensorType& type) {
@@ -232,7 +266,16 @@ bool PlanBuilder::admits(const TensorType& type) {
   return status().ok();
 }
 
+bool PlanBuilder::affords(std::size_t work) {
+  spend(work);
+  return status().ok();
+}
+
 Status PlanBuilder::status() const {
+  // First, since what is planned after giving up may be refused for no fault of the program's.
+  if (work_ > setting_.most_work || (setting_.abandoned != nullptr && *setting_.abandoned)) {
+    return absl::CancelledError();
+  }
   RETURN_IF_ERROR(refusal_);
   if (plan_.steps.size() > kMostSteps || group_nodes_ > kMostGroupNodes) {
     return error(reason::kLimitExceeded, "the job has over ", kMostSteps, " steps, or over ",

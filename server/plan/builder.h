@@ -18,6 +18,7 @@ class PlanBuilder {
 
   const PlanSetting& setting() const { return setting_; }
   std::size_t device_of(const View& view) const { return plan_.buffers[view.buffer].device; }
+  const Rates& rates_of(BufferId id) const { return setting_.rates[plan_.buffers[id].device]; }
 
   /// All of a new buffer: dense, or with its axes in `order` in memory.
   View allocate(std::size_t device, const TensorType& type);
@@ -36,9 +37,16 @@ class PlanBuilder {
   /// Between views that have the same layout. Any gaps are copied too.
   void copy(const View& from, const View& to);
 
-  /// Adds `launch` on the output's device, in slices if it is long, and in pieces if its rows walk
-  /// what is arriving. Positions have no input.
+  /// Each adds `launch` on the output's device. Positions have no input. The first cuts it in
+  /// slices if it is long, and in pieces if its rows walk what is arriving.
+  void launch_slices(const Launch& launch, const std::vector<BufferId>& inputs, BufferId output);
+  /// The same, or in tiles of its output if slices would be too long. Not for a product or a
+  /// segment sum.
   void launch(const Launch& launch, const std::vector<BufferId>& inputs, BufferId output);
+  /// As one step.
+  void launch_tile(Launch launch, const std::vector<BufferId>& inputs, BufferId output);
+  /// As the function of that name gives it for the output's device. Empty if the plan is refused.
+  std::optional<double> tile_seconds(const Launch& launch, BufferId output, double times = 1);
 
   /// Whether the view is of an input of the program, here or mirrored from another device.
   bool is_input(const View& view) const;
@@ -56,6 +64,10 @@ class PlanBuilder {
 
   /// Whether the job could hold a value of this type. If not, the plan is refused.
   bool admits(const TensorType& type);
+  /// Counts the planner's own work, towards PlanSetting::most_work.
+  void spend(std::size_t work) { work_ += work; }
+  /// The same before the work is done. If that is too much, the plan is refused.
+  bool affords(std::size_t work);
   /// Why the plan is refused, which it also is once it has grown too long. Then no launch is added,
   /// and loops that add many steps should stop.
   Status status() const;
@@ -73,13 +85,13 @@ class PlanBuilder {
   bool covers(const View& view) const;
   void fill(BufferId buffer);
   std::int64_t streamed_row_bytes(const Launch& launch, const std::vector<BufferId>& inputs) const;
-  void add_launch(Launch launch, const std::vector<BufferId>& inputs, BufferId output);
   void add(Step step);
   void append(Step step);
 
   const PlanSetting& setting_;
   Plan plan_;
   Status refusal_;
+  std::size_t work_ = 0;
   std::size_t group_nodes_ = 0;                                 ///< In all the steps.
   std::vector<History> histories_;                              ///< By buffer.
   std::map<std::pair<BufferId, std::size_t>, BufferId> twins_;  ///< By buffer and device.

@@ -1,7 +1,5 @@
 #include "server/plan/explain.h"
 
-#include <map>
-
 namespace telemat {
 namespace {
 
@@ -64,37 +62,36 @@ DType working_dtype(const Launch& launch) {
 
 }  // namespace
 
-Explanation explain(const Plan& plan, std::span<const char* const> methods) {
-  Explanation explanation{.device = static_cast<std::uint32_t>(plan.home)};
-  using Key = std::tuple<std::size_t, std::string, std::vector<std::string>, TensorType>;
-  std::map<Key, std::size_t> places;
-  std::size_t names = 0;
-  for (StepId id = 0; id < plan.steps.size(); ++id) {
-    const Step& step = plan.steps[id];
-    if (std::holds_alternative<CopyAcross>(step.action) &&
-        plan.buffers[step.reads[0].buffer].device != step.device) {
-      explanation.peer_bytes += step.reads[0].bytes.size_bytes;
-    }
-    const auto* launch = std::get_if<Launch>(&step.action);
-    if (launch == nullptr) continue;
-    PlannedKernel kernel{static_cast<std::uint32_t>(step.device),
-                         methods[id],
-                         operations_of(*launch),
-                         {working_dtype(*launch), launch->shape}};
-    const Key key{step.device, kernel.method, kernel.operations, kernel.space};
-    if (!places.contains(key)) {
-      names += kernel.operations.size();
-      if (places.size() == kMostKernels || names > kMostNames) {
-        ++explanation.unlisted_launches;
-        continue;
-      }
-      places[key] = explanation.kernels.size();
-      explanation.kernels.push_back(std::move(kernel));
-    }
-    PlannedKernel& listed = explanation.kernels[places[key]];
-    ++listed.launches;
-    listed.estimated_seconds += step.seconds;
+void Explainer::add(const Plan& plan, const char* method) {
+  const Step& step = plan.steps[steps_++];
+  if (std::holds_alternative<CopyAcross>(step.action) &&
+      plan.buffers[step.reads[0].buffer].device != step.device) {
+    explanation_.peer_bytes += step.reads[0].bytes.size_bytes;
   }
+  const auto* launch = std::get_if<Launch>(&step.action);
+  if (launch == nullptr) return;
+  PlannedKernel kernel{static_cast<std::uint32_t>(step.device),
+                       method,
+                       operations_of(*launch),
+                       {working_dtype(*launch), launch->shape}};
+  const Key key{step.device, kernel.method, kernel.operations, kernel.space};
+  if (!places_.contains(key)) {
+    names_ += kernel.operations.size();
+    if (places_.size() == kMostKernels || names_ > kMostNames) {
+      ++explanation_.unlisted_launches;
+      return;
+    }
+    places_[key] = explanation_.kernels.size();
+    explanation_.kernels.push_back(std::move(kernel));
+  }
+  PlannedKernel& listed = explanation_.kernels[places_[key]];
+  ++listed.launches;
+  listed.estimated_seconds += step.seconds;
+}
+
+Explanation Explainer::result(const Plan& plan) const {
+  Explanation explanation = explanation_;
+  explanation.device = static_cast<std::uint32_t>(plan.home);
   return explanation;
 }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/shape.h"
 #include "server/plan/movement.h"
 #include "server/plan/operations.h"
+#include "server/plan/tiling.h"
 
 namespace telemat {
 namespace {
@@ -176,9 +176,7 @@ std::optional<std::size_t> Feed::axis_to_halve(const Bound& bound, const Shape& 
 Shape Feed::tile_shape(Shape lengths) const {
   for (const Bound& bound : bounds_) {
     while (const std::optional<std::size_t> axis = axis_to_halve(bound, lengths)) {
-      // Round lengths keep the tiles aligned for wide loads.
-      const std::int64_t half = ceil_div(lengths[*axis], 2);
-      lengths[*axis] = round_up(half, half > 2048 ? 256 : (half > 64 ? 16 : 1));
+      lengths[*axis] = halved(lengths[*axis]);
     }
   }
   return lengths;

@@ -11,9 +11,9 @@ struct Fold {
   std::int64_t state_words = 1;   ///< int64 values for each output.
   std::int64_t result_words = 1;  ///< As Spread::allocate takes them.
 
-  /// Each fills a dense `out`: with results if it is to `finish`, and otherwise with states.
-  std::function<void(const LocalFormula& tile, const Box& box, const View& out, bool finish)>
-      fold{};
+  /// Each is to fill a dense `out`: with results if it is to `finish`, and otherwise with states.
+  std::function<Launch(const LocalFormula& tile, const Box& box, const View& out, bool finish)>
+      launch{};
   /// `rows` has a row of states for each part, in order.
   std::function<void(const View& rows, const View& out, bool finish)> merge{};
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/shape.h"
+#include "server/plan/long_product.h"
 
 namespace telemat {
 namespace {
@@ -63,7 +64,7 @@ void launch_product(PlanBuilder& plan, const ProductKernel& kernel, const View& 
   } else {
     coalesce(launch, 0, batch);
   }
-  plan.launch(launch, buffers, out.buffer);
+  add_product(plan, launch, buffers, out.buffer);
 }
 
 /// The formula over its axes in `order`, with no kernel or output yet.
@@ -118,6 +119,16 @@ LocalFormula LocalFormula::of(const Formula& formula, const Box& box, std::span<
   return local;
 }
 
+LocalFormula LocalFormula::part(const Box& box) const {
+  LocalFormula result{group, shape_of(box), inputs, buffers};
+  for (Layout& input : result.inputs) {
+    for (std::size_t axis = 0; axis < box.size(); ++axis) {
+      input.offset += box[axis].first * input.strides[axis];
+    }
+  }
+  return result;
+}
+
 void LocalFormula::add(const View& view) {
   inputs.push_back(
       {view.type.dtype, view.offset, broadcast_strides(view, view.strides.size(), shape.size())});
@@ -144,30 +155,38 @@ void lower_copy(PlanBuilder& plan, const View& from, const View& out) {
   lower_map(plan, formula, out);
 }
 
+void lower_addition(PlanBuilder& plan, const View& term, const View& out) {
+  LocalFormula sum = LocalFormula::of(out);
+  sum.add(term);
+  sum.then(Group::Kind::kLoad, term.type.dtype, {1});
+  sum.then(Group::Kind::kApply, term.type.dtype, {0, 1}, ElementwiseOp::kAdd);
+  lower_map(plan, sum, out);
+}
+
 View dense_copy(PlanBuilder& plan, const View& view, DType dtype) {
   View out = plan.allocate(plan.device_of(view), {dtype, view.type.shape});
   lower_copy(plan, view, out);
   return out;
 }
 
-void lower_reduction(PlanBuilder& plan, const Reduction& reduction, const LocalFormula& input,
-                     const std::vector<bool>& reduced, const View& out,
-                     const std::optional<ReducePart>& part) {
+Launch reduction_launch(const Reduction& reduction, const LocalFormula& input,
+                        const std::vector<bool>& reduced, const View& out,
+                        const std::optional<ReducePart>& part) {
   const bool counts = reduction.op == ReduceOp::kArgMin || reduction.op == ReduceOp::kArgMax;
   auto [launch, kept] =
       fold_over(input, reduced, !counts, out, part ? state_words(reduction.op) : 1);
   coalesce(launch, kept, launch.shape.size());
   kept = coalesce(launch, 0, kept);
   launch.kernel = ReduceKernel{input.group, reduction.op, reduction.options.ddof, kept, part};
-  plan.launch(launch, input.buffers, out.buffer);
+  return std::move(launch);
 }
 
-void lower_top(PlanBuilder& plan, const Ranking& ranking, const LocalFormula& input,
-               const std::vector<bool>& reduced, std::int64_t first_index, const View& out) {
+Launch top_launch(const Ranking& ranking, const LocalFormula& input,
+                  const std::vector<bool>& reduced, std::int64_t first_index, const View& out) {
   auto [launch, kept] = fold_over(input, reduced, false, out, ranking.words());
   coalesce(launch, 0, kept);
   launch.kernel = TopKernel{input.group, ranking, first_index};
-  plan.launch(launch, input.buffers, out.buffer);
+  return std::move(launch);
 }
 
 void lower_merge(PlanBuilder& plan, const Kernel& kernel, const View& states, std::int64_t words,
@@ -195,11 +214,7 @@ void lower_product(PlanBuilder& plan, const ProductKernel& kernel, View a, View 
   // They may saturate where the sum must wrap, so it is taken apart from them.
   const View term = plan.allocate(plan.device_of(out), out.type);
   launch_product(plan, {kernel.precision}, a, b, term);
-  LocalFormula sum = LocalFormula::of(out);
-  sum.add(term);
-  sum.then(Group::Kind::kLoad, term.type.dtype, {1});
-  sum.then(Group::Kind::kApply, term.type.dtype, {0, 1}, ElementwiseOp::kAdd);
-  lower_map(plan, sum, out);
+  lower_addition(plan, term, out);
 }
 
 }  // namespace telemat

@@ -18,6 +18,8 @@ struct LocalFormula {
   /// `views` has what the box needs of each leaf but the positions.
   static LocalFormula of(const Formula& formula, const Box& box, std::span<const View> views);
 
+  LocalFormula part(const Box& box) const;
+
   /// Another input, which is broadcast to the shape.
   void add(const View& view);
   /// Another node.
@@ -27,18 +29,20 @@ struct LocalFormula {
 
 void lower_map(PlanBuilder& plan, const LocalFormula& formula, const View& out);
 void lower_copy(PlanBuilder& plan, const View& from, const View& out);
+/// Adds `term` to what `out` holds. They have one type.
+void lower_addition(PlanBuilder& plan, const View& term, const View& out);
 
 /// A dense copy of `view`, as `dtype`.
 View dense_copy(PlanBuilder& plan, const View& view, DType dtype);
 
 /// `out` is dense. With a `part`, it takes state_words(op) int64 values for each output.
-void lower_reduction(PlanBuilder& plan, const Reduction& reduction, const LocalFormula& input,
-                     const std::vector<bool>& reduced, const View& out,
-                     const std::optional<ReducePart>& part = std::nullopt);
+Launch reduction_launch(const Reduction& reduction, const LocalFormula& input,
+                        const std::vector<bool>& reduced, const View& out,
+                        const std::optional<ReducePart>& part = std::nullopt);
 
 /// Along the one axis that is reduced. `out` is dense, and takes a state for each output.
-void lower_top(PlanBuilder& plan, const Ranking& ranking, const LocalFormula& input,
-               const std::vector<bool>& reduced, std::int64_t first_index, const View& out);
+Launch top_launch(const Ranking& ranking, const LocalFormula& input,
+                  const std::vector<bool>& reduced, std::int64_t first_index, const View& out);
 
 /// For a CombineKernel or a MergeTopKernel. `states` has a row for each part, with `words` for each
 /// output. `out` is dense, with `out_words` for each.

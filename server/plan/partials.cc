@@ -37,6 +37,22 @@ View gather(PlanBuilder& plan, const Partials& partials, const Box& box, std::si
   return slice(rows, 1, {0, type.elements()});
 }
 
+void sum_range(PlanBuilder& plan, Tile range, const View& out,
+               const std::function<void(std::int64_t, const View&)>& term) {
+  if (!plan.status().ok()) return;
+  if (range.length == 1) return term(range.first, out);
+  const TensorType type{sum_dtype(out.type.dtype), out.type.shape};
+  const auto pitch =
+      static_cast<std::int64_t>(allocated_size(type.size_bytes()) / size_of(type.dtype));
+  const std::vector<Tile> groups = tile(range.length, kSumFanIn, 1);
+  const View rows = plan.allocate(plan.device_of(out), {type.dtype, {std::ssize(groups), pitch}});
+  for (std::int64_t i = 0; i < std::ssize(groups); ++i) {
+    sum_range(plan, {range.first + groups[i].first, groups[i].length},
+              {rows.buffer, type, dense_strides(type.shape), i * pitch}, term);
+  }
+  add_rows(plan, slice(rows, 1, {0, type.elements()}), out);
+}
+
 }  // namespace
 
 DType sum_dtype(DType result) {
@@ -44,7 +60,16 @@ DType sum_dtype(DType result) {
 }
 
 void add_rows(PlanBuilder& plan, const View& rows, const View& out) {
-  lower_reduction(plan, {ReduceOp::kSum}, LocalFormula::of(rows), {true, false}, out);
+  plan.launch(reduction_launch({ReduceOp::kSum}, LocalFormula::of(rows), {true, false}, out),
+              {rows.buffer}, out.buffer);
+}
+
+void sum_terms(PlanBuilder& plan, std::int64_t count, const View& out,
+               const std::function<void(std::int64_t, const View&)>& term) {
+  if (is_dense(out)) return sum_range(plan, {0, count}, out, term);
+  const View sums = plan.allocate(plan.device_of(out), out.type);
+  sum_range(plan, {0, count}, sums, term);
+  lower_copy(plan, sums, out);
 }
 
 bool is_one_panel(const PlanSetting& setting, const Partials& partials) {

@@ -25,6 +25,14 @@ DType sum_dtype(DType result);
 /// Partials::merge for parts that add up to the result.
 void add_rows(PlanBuilder& plan, const View& rows, const View& out);
 
+/// How many terms `sum_terms` adds at once, and so holds for each level of its tree.
+inline constexpr std::int64_t kSumFanIn = 4;
+
+/// Fills `out`, which may have gaps, with the sum of `count` terms on its device, added as a tree.
+/// `term` fills a dense view of that shape, whose dtype is the sum_dtype unless it is the only one.
+void sum_terms(PlanBuilder& plan, std::int64_t count, const View& out,
+               const std::function<void(std::int64_t index, const View& into)>& term);
+
 /// Whether the parts compute all of the result at once. Otherwise they go panel by panel.
 bool is_one_panel(const PlanSetting& setting, const Partials& partials);
 

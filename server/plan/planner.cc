@@ -8,6 +8,9 @@ namespace telemat {
 StatusOr<Plan> make_plan(const Program& program, std::span<const ValueType> types,
                          const PlanSetting& setting) {
   PlanBuilder plan(setting);
+  if (!plan.affords(program.inputs.size() + program.nodes.size() + program.outputs.size())) {
+    return plan.status();
+  }
   const Graph graph = analyse(program);
   Values values(plan, program, types, graph);
   NodePlanner nodes(plan, values);

@@ -15,6 +15,9 @@ namespace telemat {
 StatusOr<Plan> make_plan(const Program& program, std::span<const ValueType> types,
                          const PlanSetting& setting);
 
+/// Whether `make_plan` has given up, which says nothing of the program.
+inline bool is_unfinished(const Status& status) { return absl::IsCancelled(status); }
+
 /// A plan whose one output is a copy, on the setting's home, of its one input.
 Plan make_copy_plan(const PlanSetting& setting);
 

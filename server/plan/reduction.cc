@@ -33,9 +33,9 @@ Spread plan_reduction(PlanBuilder& plan, const Reduction& reduction, const Formu
     if (fold.reduced[axis]) fold.result.shape[axis] = 1;
     if (!fold.reduced[axis] || reduction.options.keepdims) shown.push_back(axis);
   }
-  fold.fold = [&](const LocalFormula& tile, const Box& box, const View& out, bool finish) {
-    lower_reduction(
-        plan, reduction, tile, fold.reduced, out,
+  fold.launch = [&](const LocalFormula& tile, const Box& box, const View& out, bool finish) {
+    return reduction_launch(
+        reduction, tile, fold.reduced, out,
         finish ? std::nullopt : std::optional(part_of(box, input.type.shape, fold.reduced)));
   };
   const std::int64_t length = input.type.elements() / type.elements();
@@ -57,8 +57,8 @@ std::array<Spread, 2> plan_topk(PlanBuilder& plan, const TopK& top, const Formul
             ranking.words()};
   fold.reduced[axis] = true;
   fold.result.shape[axis] = 1;
-  fold.fold = [&](const LocalFormula& tile, const Box& box, const View& out, bool) {
-    lower_top(plan, ranking, tile, fold.reduced, box[axis].first, out);
+  fold.launch = [&](const LocalFormula& tile, const Box& box, const View& out, bool) {
+    return top_launch(ranking, tile, fold.reduced, box[axis].first, out);
   };
   fold.merge = [&](const View& rows, const View& out, bool) {
     lower_merge(plan, MergeTopKernel{input.type.dtype, ranking}, rows, ranking.words(), out,

@@ -6,6 +6,7 @@
 #include "server/plan/operations.h"
 #include "server/plan/partials.h"
 #include "server/plan/reshaping.h"
+#include "server/plan/tiling.h"
 
 namespace telemat {
 namespace {
@@ -32,31 +33,96 @@ std::vector<Part> runs_of(const PlanSetting& setting, const Spread& rows, std::i
   return runs;
 }
 
+/// The axes of a run's work.
+enum SegmentAxis : std::uint8_t { kSegmentAxis, kColumnAxis, kRowAxis };
+
+/// `out` is dense.
+Launch segment_launch(const View& data, const View& keys, const View& out) {
+  const Shape& table = out.type.shape;
+  return {SegmentKernel{table[0]},
+          data.type.shape,
+          {{data.type.dtype, data.offset, data.strides},
+           {keys.type.dtype, keys.offset, {keys.strides[0], 0}}},
+          {out.type.dtype, out.offset, {0, 1}, 1, Role::kElements, (table[0] - 1) * table[1]}};
+}
+
+/// Fills `out`, which is dense, with the sums of the segments from `first` on.
+void sum_tile(PlanBuilder& plan, const View& data, View keys, std::int64_t first, const View& out) {
+  if (first > 0) {
+    LocalFormula shifted = LocalFormula::of(keys);
+    shifted.group.scalars.push_back(first);
+    shifted.then(Group::Kind::kCast, DType::kInt64, {0});
+    shifted.then(Group::Kind::kScalar, DType::kInt64, {0});
+    shifted.then(Group::Kind::kApply, DType::kInt64, {1, 2}, ElementwiseOp::kSubtract);
+    keys = plan.allocate(plan.device_of(out), {DType::kInt64, keys.type.shape});
+    lower_map(plan, shifted, keys);
+  }
+  plan.launch_slices(segment_launch(data, keys, out), {data.buffer, keys.buffer}, out.buffer);
+}
+
+/// A cut of the rows costs a table of sums, one of the columns a sort, and one of the segments a
+/// pass over the rows.
+std::optional<SegmentAxis> segment_axis_to_halve(const Shape& lengths, bool small_table) {
+  constexpr std::int64_t kFarMore = 8;
+  constexpr std::int64_t kAmpleColumns = 32;
+  const std::int64_t segments = lengths[kSegmentAxis];
+  const std::int64_t rows = lengths[kRowAxis];
+  if (segments >= kFarMore * rows) return kSegmentAxis;
+  if (small_table && rows >= kFarMore * segments) return kRowAxis;
+  if (lengths[kColumnAxis] >= kAmpleColumns) return kColumnAxis;
+  if (small_table && rows > segments) return kRowAxis;
+  return segments > 1 ? std::optional(kSegmentAxis) : std::nullopt;
+}
+
+/// The lengths of the tiles of one run. Labels that are shifted become int64.
+Shape segment_tile(PlanBuilder& plan, const View& data, View keys, bool shifted, const View& out) {
+  // With many rows and a large table, the work would grow as the square of the cuts.
+  constexpr double kMostGrowth = 3;
+  if (shifted) keys.type.dtype = DType::kInt64;
+  const Shape all{out.type.shape[0], out.type.shape[1], data.type.shape[0]};
+  const Launch uncut = segment_launch(data, keys, out);
+  const std::optional<double> most = plan.tile_seconds(uncut, out.buffer);
+  if (!most) return all;
+  const Rates& rates = plan.rates_of(out.buffer);
+  const std::size_t spare_bytes = plan.setting().device_bytes / 16;
+  Tiling tiling{whole(all), all};
+  Shape best = all;
+  for (Shape& lengths = tiling.lengths;;) {
+    const View table = slice(out, whole({lengths[kSegmentAxis], lengths[kColumnAxis]}));
+    const View rows = slice(data, whole({lengths[kRowAxis], lengths[kColumnAxis]}));
+    const double seconds = work_seconds(segment_launch(rows, keys, table), rates);
+    if (seconds * static_cast<double>(tiling.count()) > kMostGrowth * work_seconds(uncut, rates))
+      break;
+    // Some of the columns are summed in a table of their own, and then copied.
+    if (is_dense(table) || table.type.size_bytes() <= spare_bytes) {
+      if (seconds <= std::max(*most, work_seconds(uncut, rates) / 2)) best = lengths;
+      if (seconds <= *most) break;
+    }
+    const std::optional<SegmentAxis> axis =
+        segment_axis_to_halve(lengths, table.type.size_bytes() <= spare_bytes / kSumFanIn);
+    if (!axis) break;
+    lengths[*axis] = halved(lengths[*axis]);
+    if (*axis == kSegmentAxis) keys.type.dtype = DType::kInt64;
+  }
+  return best;
+}
+
 /// Fills `out`, which is dense, with a box of the sums of one run.
 void sum_run(PlanBuilder& plan, const Spread& rows, const Spread& labels, const Part& run,
              const Box& box, const View& out) {
   const View data = fetch(plan, rows, {run.range, box[1]}, run.device, Strides::kRepeatable);
-  View keys = fetch(plan, labels, {run.range}, run.device, Strides::kAny);
-  if (box[0].first > 0) {
-    LocalFormula shifted = LocalFormula::of(keys);
-    shifted.group.scalars.push_back(box[0].first);
-    shifted.then(Group::Kind::kCast, DType::kInt64, {0});
-    shifted.then(Group::Kind::kScalar, DType::kInt64, {0});
-    shifted.then(Group::Kind::kApply, DType::kInt64, {1, 2}, ElementwiseOp::kSubtract);
-    keys = plan.allocate(run.device, {DType::kInt64, keys.type.shape});
-    lower_map(plan, shifted, keys);
+  const View keys = fetch(plan, labels, {run.range}, run.device, Strides::kAny);
+  const Shape lengths = segment_tile(plan, data, keys, box[0].first > 0, out);
+  const Tiling tables{whole(out.type.shape), {lengths[kSegmentAxis], lengths[kColumnAxis]}};
+  const Tiling terms{{{0, run.range.length}}, {lengths[kRowAxis]}};
+  for (std::int64_t i = 0; i < tables.count() && plan.status().ok(); ++i) {
+    const Box table = tables.at(i);
+    sum_terms(plan, terms.count(), slice(out, table), [&](std::int64_t index, const View& into) {
+      const Tile range = terms.at(index)[0];
+      sum_tile(plan, slice(data, {range, table[1]}), slice(keys, 0, range),
+               box[0].first + table[0].first, into);
+    });
   }
-  const Launch launch{SegmentKernel{box[0].length},
-                      data.type.shape,
-                      {{data.type.dtype, data.offset, data.strides},
-                       {keys.type.dtype, keys.offset, {keys.strides[0], 0}}},
-                      {out.type.dtype,
-                       out.offset,
-                       {0, 1},
-                       1,
-                       Role::kElements,
-                       (box[0].length - 1) * box[1].length}};
-  plan.launch(launch, {data.buffer, keys.buffer}, out.buffer);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <limits>
 #include <vector>
@@ -35,6 +36,11 @@ struct PlanSetting {
   std::size_t device_bytes = SIZE_MAX;  ///< The smallest device's capacity.
   std::size_t value_bytes = SIZE_MAX;   ///< The limit on any one result.
   double max_seconds = std::numeric_limits<double>::infinity();  ///< By estimate, on any device.
+
+  /// The planner gives up once it has done this much work, or the flag is set. A unit is a
+  /// microsecond or two. Neither changes a plan that is finished.
+  std::size_t most_work = SIZE_MAX;
+  const std::atomic<bool>* abandoned = nullptr;
 
   bool operator==(const PlanSetting&) const = default;
 

@@ -12,9 +12,6 @@ namespace {
 
 constexpr double kMostSlices = 4096;
 
-/// Grids end at 65,535 along the axis that libraries use for batches.
-constexpr std::int64_t kLongestBatch = 32768;
-
 template <class Visitor>
 void each_layout(Launch& launch, Visitor visitor) {
   std::ranges::for_each(launch.inputs, visitor);

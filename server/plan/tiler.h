@@ -22,6 +22,9 @@ struct Tile {
 /// Tiles of this many keep their buffers' alignment and fill a product kernel's tiles.
 inline constexpr std::int64_t kGranule = 256;
 
+/// Grids end at 65,535 along the axis that libraries use for batches.
+inline constexpr std::int64_t kLongestBatch = 32768;
+
 /// A power of two that tiles of about `length` can be rounded to at little cost in balance.
 std::int64_t granule_for(std::int64_t length);
 

@@ -137,6 +137,7 @@ Formula Values::apply(ElementwiseOp op, std::span<const std::size_t> operands,
 }
 
 void Values::define(std::size_t number, Formula formula) {
+  plan_.spend(formula.nodes.size() / 8 + formula.leaves.size() / 2);
   const GraphValue& value = graph_.values[number];
   const bool waits =
       is_free(formula) || (!value.output && (!value.shared || is_huge(plan_.setting(), formula)));
