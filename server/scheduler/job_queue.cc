@@ -8,11 +8,33 @@
 namespace telemat {
 
 void JobQueue::submit(JobRequest request) {
-  StatusOr<PlanRef> plan = place(fleet_, plans_, request);
+  StatusOr<PlanRef> plan = place_within_bounds(request, 0);
   if (!plan.ok()) return request.done(plan.status());
   note_misses(request, (*plan)->plan());
   waiting_.emplace_back(fleet_, std::move(request), *std::move(plan),
                         Job::Ticket{.number = ++arrivals_, .rooms = fleet_.rooms()});
+}
+
+/// A program of a few bytes can have a plan of many megabytes, which the queue's limits do not see.
+StatusOr<PlanRef> JobQueue::place_within_bounds(JobRequest& request, std::size_t scratch_bytes) {
+  constexpr std::size_t kSmallPlanBytes = std::size_t{256} << 10;
+  constexpr std::size_t kMostPlanBytesOfATenant = std::size_t{2} << 30;
+  constexpr std::size_t kJobsInASharedPlan = 8;  // So many jobs' own records weigh as much as it.
+  ASSIGN_OR_RETURN(PlanRef plan, place(fleet_, plans_, request, scratch_bytes));
+  if (plan->host_bytes() <= kSmallPlanBytes) return plan;
+  std::size_t held = 0;
+  const Account& account = fleet_.accounts.of(request.sender.tenant);
+  for (const Jobs* jobs : {&waiting_, &running_}) {
+    for (const Job& job : *jobs) {
+      if (&job.account() != &account) continue;
+      const PlanRef& own = job.prepared_plan();
+      held += own->host_bytes() / (own == plan ? kJobsInASharedPlan : 1);
+    }
+  }
+  if (held < kMostPlanBytesOfATenant) return plan;
+  return error(reason::kBusy, "the plans of this tenant's queued jobs take ", format_bytes(held),
+               " of the server's memory, and the limit is ", format_bytes(kMostPlanBytesOfATenant),
+               "; try again once some have ended");
 }
 
 void JobQueue::note_misses(const JobRequest& request, const Plan& plan) {
@@ -113,7 +135,7 @@ JobQueue::Jobs::iterator JobQueue::place_again(Jobs::iterator job) {
   const std::size_t scratch_bytes = job->memory().scratch_bytes();
   JobRequest request = job->withdraw();
   const auto next = waiting_.erase(job);
-  StatusOr<PlanRef> plan = place(fleet_, plans_, request, scratch_bytes);
+  StatusOr<PlanRef> plan = place_within_bounds(request, scratch_bytes);
   if (plan.ok() && goes_on && ticket.misplacements == 0) note_misses(request, (*plan)->plan());
   if (plan.ok())
     return waiting_.emplace(next, fleet_, std::move(request), *std::move(plan), ticket);

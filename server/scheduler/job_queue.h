@@ -42,6 +42,7 @@ class JobQueue {
 
   enum class Verdict : std::uint8_t { kWait, kStarted, kEnded, kPlaceAgain };
 
+  StatusOr<PlanRef> place_within_bounds(JobRequest& request, std::size_t scratch_bytes);
   void note_misses(const JobRequest& request, const Plan& plan);
   Status admit(Time now);
   StatusOr<Verdict> judge(Job& job, Gates& gates);

@@ -7,12 +7,25 @@ namespace {
 
 constexpr std::size_t kCopyAlignment = 16;
 
+/// Freeing a step takes far less than preparing it.
+constexpr std::size_t kStepsPreparedInATurn = 128;
+constexpr std::size_t kStepsFreedInATurn = 512;
+
+/// Each counts the copy that the device keeps, and a job's record of it.
+constexpr std::size_t kHostBytesOfAStep = 1024;
+constexpr std::size_t kHostBytesOfABuffer = 192;
+constexpr std::size_t kHostBytesOfAGroupNode = 128;
+
 }  // namespace
 
-PreparedPlan::PreparedPlan(Plan plan)
+PreparedPlan::PreparedPlan(Plan plan, const std::uint64_t* turn)
     : plan_(std::move(plan)),
+      turn_(turn),
       steps_(plan_.demands.size()),
+      nanoseconds_(plan_.demands.size()),
       uses_(count_uses(plan_)),
+      host_bytes_(plan_.steps.size() * kHostBytesOfAStep +
+                  plan_.buffers.size() * kHostBytesOfABuffer),
       step_offsets_(plan_.steps.size()),
       buffer_offsets_(plan_.buffers.size()),
       launchables_(plan_.steps.size()),
@@ -37,10 +50,15 @@ PreparedPlan::PreparedPlan(Plan plan)
   for (StepId id = 0; id < plan_.steps.size(); ++id) {
     const Step& step = plan_.steps[id];
     steps_[step.device].push_back(id);
+    nanoseconds_[step.device] += estimated_nanoseconds(step);
     if (const auto* copy = std::get_if<CopyIn>(&step.action)) {
       step_offsets_[id] = input_offset(copy->input, step.write->bytes.size_bytes, kCopyAlignment);
-    } else if (std::holds_alternative<CopyOut>(step.action)) {
+    } else if (const auto* out = std::get_if<CopyOut>(&step.action)) {
+      if (!out->check) reply_copies_.push_back(id);
       step_offsets_[id] = take_pinned(step.reads[0].bytes.size_bytes, kCopyAlignment);
+    } else if (const auto* launch = std::get_if<Launch>(&step.action)) {
+      const Group* group = group_of(launch->kernel);
+      host_bytes_ += group != nullptr ? group->nodes.size() * kHostBytesOfAGroupNode : 0;
     }
   }
 }
@@ -50,19 +68,40 @@ std::size_t PreparedPlan::take_pinned(std::size_t size_bytes, std::size_t alignm
   return std::exchange(pinned_bytes_, pinned_bytes_ + ((size_bytes + alignment - 1) & -alignment));
 }
 
+std::size_t PreparedPlan::portion() const {
+  return turn_ != nullptr ? kStepsPreparedInATurn : plan_.steps.size();
+}
+
 bool PreparedPlan::prepare(Fleet& fleet, const Sender& sender) {
-  if (std::exchange(begun_, true)) return false;
-  for (StepId id = 0; id < plan_.steps.size(); ++id) {
-    const Step& step = plan_.steps[id];
-    if (const auto* launch = std::get_if<Launch>(&step.action)) {
-      launchables_[id] = fleet.devices[step.device].device.prepare(*launch, sender);
-    }
-  }
+  if (std::exchange(fleet_, &fleet) != nullptr) return false;
+  sender_ = sender;
+  if (turn_ == nullptr) begin_launches();
   return true;
 }
 
-StatusOr<bool> PreparedPlan::ready() {
-  for (; ready_steps_ < launchables_.size(); ++ready_steps_) {
+StatusOr<bool> PreparedPlan::ready(bool with_explanation) {
+  const std::size_t steps = plan_.steps.size();
+  const bool explained = explainer_ != nullptr && explainer_->steps() == steps;
+  if (ready_steps_ == steps && (explained || !with_explanation)) return true;
+  if (turn_ != nullptr && std::exchange(last_turn_, *turn_) == *turn_) return false;
+  begin_launches();
+  ASSIGN_OR_RETURN(const bool all, collect_launches());
+  return all && (!with_explanation || explain_steps());
+}
+
+void PreparedPlan::begin_launches() {
+  const StepId end = std::min(begun_steps_ + portion(), plan_.steps.size());
+  for (; begun_steps_ < end; ++begun_steps_) {
+    const Step& step = plan_.steps[begun_steps_];
+    if (const auto* launch = std::get_if<Launch>(&step.action)) {
+      launchables_[begun_steps_] = fleet_->devices[step.device].device.prepare(*launch, sender_);
+    }
+  }
+}
+
+StatusOr<bool> PreparedPlan::collect_launches() {
+  const StepId end = std::min(ready_steps_ + portion(), begun_steps_);
+  for (; ready_steps_ < end; ++ready_steps_) {
     Launchable* next = launchable(ready_steps_);
     if (next == nullptr) continue;
     StatusOr<bool> arrived = next->ready();
@@ -72,7 +111,25 @@ StatusOr<bool> PreparedPlan::ready() {
     scratch = std::max(scratch, next->scratch_bytes());
     if (std::ranges::count(methods_, next->method()) == 0) methods_.emplace_back(next->method());
   }
-  return true;
+  return ready_steps_ == plan_.steps.size();
+}
+
+bool PreparedPlan::explain_steps() {
+  if (explainer_ == nullptr) explainer_ = std::make_unique<Explainer>();
+  const StepId end = std::min(explainer_->steps() + portion(), plan_.steps.size());
+  while (explainer_->steps() < end) {
+    const Launchable* next = launchable(explainer_->steps());
+    explainer_->add(plan_, next != nullptr ? next->method() : nullptr);
+  }
+  return end == plan_.steps.size();
+}
+
+bool PreparedPlan::take_apart() {
+  for (std::size_t i = 0; i < kStepsFreedInATurn && !plan_.steps.empty(); ++i) {
+    plan_.steps.pop_back();
+    launchables_.pop_back();
+  }
+  return plan_.steps.empty();
 }
 
 }  // namespace telemat
