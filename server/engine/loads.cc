@@ -124,19 +124,21 @@ void Loads::read_block(Load& load, std::uint64_t offset, Scheduler::Chunk chunk)
     crc = crc_of(bytes);
     return OkStatus();
   };
-  disk_.run(Disk::Line::kReads, load.tenant(), work, [this, &load, offset, block](Status status) {
-    Scheduler::Chunk filled = std::move(block->chunk);
-    --load.blocks;
-    --blocks_;
-    if (!load.value->failure().ok()) return;
-    if (!status.ok()) return fail(load, status);
-    load.checksum.add(offset, filled->bytes().size(), block->crc);
-    if (load.checksum.size_bytes() == load.value->size_bytes() &&
-        load.checksum.crc() != load.file->header.data_crc) {
-      return fail(load, error(reason::kDamagedFile, "its elements do not match their checksum"));
-    }
-    state_.scheduler->write(load.value, offset, std::move(filled));
-  });
+  disk_.run(Disk::Line::kReads, load.tenant(), work,
+            [this, &load, offset, block](const Status& status) {
+              Scheduler::Chunk filled = std::move(block->chunk);
+              --load.blocks;
+              --blocks_;
+              if (!load.value->failure().ok()) return;
+              if (!status.ok()) return fail(load, status);
+              load.checksum.add(offset, filled->bytes().size(), block->crc);
+              if (load.checksum.size_bytes() == load.value->size_bytes() &&
+                  load.checksum.crc() != load.file->header.data_crc) {
+                return fail(
+                    load, error(reason::kDamagedFile, "its elements do not match their checksum"));
+              }
+              state_.scheduler->write(load.value, offset, std::move(filled));
+            });
 }
 
 void Loads::fail(Load& load, const Status& status) {

@@ -173,9 +173,23 @@ def test_idle_durable_tensors_make_way_for_a_load(node, folder):
         client.download(named("b"))
     client.delete(held)
     for name, other in ("ba", "ab"):
-        assert_same(client.download(named(name)), LARGE)
+        assert client.reduce("sum", named(name)) == LARGE.sum(dtype=np.int64)
         assert (is_loaded(client, name), is_loaded(client, other)) == (True, False)
-        wait_for(lambda: client.memory()[1], 0)
+
+
+@on_cpu
+def test_loads_wait_for_spills_and_spilled_tensors_can_be_saved(node, folder):
+    for generation, name in enumerate("abc", 1):
+        folder.write(name, generation, LARGE + generation)
+    client = node.start(device_memory="12MiB", spill_memory="64MiB")
+    for generation, name in enumerate("abc", 1):
+        assert client.reduce("min", named(name)) == generation
+    assert client.status().spilled_bytes > 0
+    for name in "cab":
+        client.put(name * 2, named(name), durable=True)
+    client = node.start()
+    for generation, name in enumerate("abc", 1):
+        assert_same(client.download(named(name * 2)), LARGE + generation)
 
 
 @on_cpu

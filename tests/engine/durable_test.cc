@@ -114,6 +114,7 @@ TEST_F(DurableEngine, WritersReadersAndDeletersAtOnce) {
 TEST_F(DurableEngine, AtAStopEachAnswerSaysWhatIsOnTheDisk) {
   constexpr std::size_t kJobs = 6;
   std::vector<std::future<StatusOr<JobResult>>> jobs;
+  jobs.reserve(kJobs);
   const auto names_of = [](std::size_t job) {
     return std::vector{absl::StrCat("a", job), absl::StrCat("b", job)};
   };
