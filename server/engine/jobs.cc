@@ -38,9 +38,8 @@ std::size_t Jobs::feed(const Sender& sender, const FlowRef& flow, std::span<JobO
   std::size_t taken = 0;
   for (std::size_t weight = 0; taken < orders.size() && weight < room_bytes; ++taken) {
     JobOrder& order = *orders[taken];
-    // A refusal needs no room.
-    if (state_.accepting.ok() && room_.must_wait(sender.tenant, *flow, queued_size(order.program)))
-      break;
+    const bool refused = !state_.accepting.ok() || !order.refusal.ok();
+    if (!refused && room_.must_wait(sender.tenant, *flow, queued_size(order.program))) break;
     if (taken > 0 && Clock::now() > state_.loop.now() + kLongestFeed) break;
     take(sender, flow, order);
     weight += order.weight_bytes;

@@ -17,6 +17,10 @@ constexpr std::size_t kMostJobsInAMessage = 16384;
 /// A larger message, or one of several jobs, is worth a second thread, for the writer and for other
 /// calls.
 constexpr std::size_t kSmallMessageBytes = std::size_t{1} << 20;
+/// A message of up to this size may always wait.
+constexpr std::size_t kUncountedMessageBytes = std::size_t{64} << 10;
+
+using JobList = google::protobuf::RepeatedPtrField<v1::PipelineJob>;
 
 Status too_many_jobs() {
   return error(reason::kLimitExceeded, "a message may have ", kMostJobsInAMessage,
@@ -24,8 +28,7 @@ Status too_many_jobs() {
 }
 
 /// Moves the jobs to `jobs`, since what a job does not know fails only that job.
-Status parse_message(const grpc::ByteBuffer& frame, v1::PipelineRequest& request,
-                     google::protobuf::RepeatedPtrField<v1::PipelineJob>& jobs) {
+Status parse_message(const grpc::ByteBuffer& frame, v1::PipelineRequest& request, JobList& jobs) {
   // An empty job is two bytes here, and dozens once it is parsed.
   if (wire::has_more_fields(frame, 2 * kMostJobsInAMessage + kMostReleases)) return too_many_jobs();
   RETURN_IF_ERROR(wire::parse(frame, request));
@@ -36,15 +39,15 @@ Status parse_message(const grpc::ByteBuffer& frame, v1::PipelineRequest& request
   return wire::check_known(request);
 }
 
-ParcelRef make_parcel(v1::PipelineJob& job, Time read, const Limits& limits,
+ParcelRef make_parcel(v1::PipelineJob& job, Time read, Status refusal, const Limits& limits,
                       const OutboxRef& outbox) {
   auto parcel = std::make_shared<Parcel>();
   parcel->order.tag = job.tag();
-  const Status known = wire::check_known(job);
+  refusal.Update(wire::check_known(job));
   // Each job has its own request, or one that waits would hold its whole message.
   const auto request = std::make_shared<v1::ExecuteRequest>();
   request->Swap(job.mutable_execute());
-  decode_job(request, known, limits, parcel->order);
+  decode_job(request, std::move(refusal), limits, parcel->order);
   if (job.has_timeout()) decode_deadline(job.timeout(), read, parcel->order);
   // The parcel refers to itself until the engine takes this, or `abandon` drops it.
   parcel->order.done = [outbox, parcel](StatusOr<JobResult> result) {
@@ -58,15 +61,40 @@ void abandon(std::span<const ParcelRef> parcels) {
   for (const ParcelRef& parcel : parcels) parcel->order.done = nullptr;
 }
 
-/// Hands the jobs to the engine as the window and the queue allow.
+/// Turns the jobs that the engine has not taken into refusals, which keep only their outputs.
+Status shed_jobs(std::span<JobOrder* const> orders, JobList::iterator next, JobList::iterator end) {
+  Status busy = error(reason::kBusy, "the job had to wait for room in the queue, and too many ",
+                      "bytes are waiting already (--max-queued-bytes); try again soon");
+  for (JobOrder* order : orders) {
+    order->refusal.Update(busy);
+    order->program = {{}, {}, std::move(order->program.outputs), {}, order->program.explain};
+  }
+  for (; next != end; ++next) {
+    v1::Program whole;
+    whole.Swap(next->mutable_execute()->mutable_program());
+    next->mutable_execute()->mutable_program()->mutable_outputs()->Swap(whole.mutable_outputs());
+  }
+  return busy;
+}
+
+/// Hands the jobs of one message to the engine as the window and the queue allow.
 Task feed_jobs(Call& call, const Sender& sender, const FlowRef& flow, const OutboxRef& outbox,
-               google::protobuf::RepeatedPtrField<v1::PipelineJob>& jobs) {
+               JobList& jobs, std::size_t message_bytes) {
   Jobs& engine = call.engine().jobs();
   const Time read = Clock::now();
   std::vector<ParcelRef> parcels;
   std::vector<JobOrder*> orders;
-  for (auto next = jobs.begin(); next != jobs.end() || !parcels.empty();) {
+  auto next = jobs.begin();
+  Windows::Hold hold;
+  Status refusal;
+  const auto hold_or_shed = [&] {
+    if (message_bytes <= kUncountedMessageBytes || hold != nullptr || !refusal.ok()) return;
+    hold = call.windows().hold(sender.tenant, message_bytes);
+    if (hold == nullptr) refusal = shed_jobs(orders, next, jobs.end());
+  };
+  while (next != jobs.end() || !parcels.empty()) {
     Pending<Outbox::Room> window = outbox->room();
+    if (!window.await_ready()) hold_or_shed();
     CO_ASSIGN_OR_RETURN(const Outbox::Room room, co_await window);
     if (room.jobs == 0) {
       abandon(parcels);
@@ -75,7 +103,9 @@ Task feed_jobs(Call& call, const Sender& sender, const FlowRef& flow, const Outb
     }
     while (next != jobs.end() && parcels.size() < room.jobs) {
       orders.push_back(
-          &parcels.emplace_back(make_parcel(*next++, read, call.engine().limits(), outbox))->order);
+          &parcels
+               .emplace_back(make_parcel(*next++, read, refusal, call.engine().limits(), outbox))
+               ->order);
     }
     const auto taken = static_cast<std::ptrdiff_t>(engine.feed(
         sender, flow, std::span{orders}.first(std::min(orders.size(), room.jobs)), room.bytes));
@@ -83,6 +113,8 @@ Task feed_jobs(Call& call, const Sender& sender, const FlowRef& flow, const Outb
     parcels.erase(parcels.begin(), parcels.begin() + taken);
     orders.erase(orders.begin(), orders.begin() + taken);
     if (taken > 0) continue;
+    hold_or_shed();
+    if (!refusal.ok()) continue;
     Pending<bool> queue = call.pending<bool>();
     engine.await_room(sender.tenant, flow, orders, queue.completion());
     const StatusOr<bool> woken = co_await queue;
@@ -101,14 +133,15 @@ Task read_jobs(Call& call, const FlowRef& flow, const OutboxRef& outbox) {
     call.crew().expect_jobs();
     call.crew().claim(claim, frame.Length() > kSmallMessageBytes ? 2 : 1);
     v1::PipelineRequest request;
-    google::protobuf::RepeatedPtrField<v1::PipelineJob> jobs;
+    JobList jobs;
     CO_RETURN_IF_ERROR(parse_message(frame, request, jobs));
+    const std::size_t message_bytes = frame.Length();
     frame.Clear();
     if (jobs.size() > 1) call.crew().claim(claim, 2);
     if (const auto& tags = request.cancel(); !tags.empty()) {
       call.engine().jobs().cancel_tags(flow, {tags.begin(), tags.end()});
     }
-    const Status fed = co_await feed_jobs(call, sender, flow, outbox, jobs);
+    const Status fed = co_await feed_jobs(call, sender, flow, outbox, jobs, message_bytes);
     CO_RETURN_IF_ERROR(fed);
     if (request.release().empty()) continue;
     std::vector<LeasedId> ids;

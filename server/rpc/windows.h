@@ -3,19 +3,22 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 
-#include "core/request.h"
+#include "core/ration.h"
 #include "server/engine/limits.h"
 
 namespace telemat::rpc {
 
-/// What all the Pipelines together hold in unanswered jobs and unsent replies. Tenants share the
-/// limit by the rule of a Ration, but with no lock, since every reply passes here. Thread-safe.
+/// What all the Pipelines together hold: in unanswered jobs and unsent replies, and apart from that
+/// in messages whose jobs have to wait. Thread-safe.
 class Windows {
  public:
-  /// One tenant's part. It must not outlive the whole.
+  /// One tenant's part of the first, by the rule of a Ration. It takes no lock, since every reply
+  /// passes here, and must not outlive the whole.
   class Share {
    public:
     Share(Windows& all, std::atomic<std::int64_t>& held_bytes)
@@ -43,7 +46,22 @@ class Windows {
 
   explicit Windows(const Limits& limits)
       : limit_bytes_(static_cast<std::int64_t>(limits.max_queued_bytes)),
-        shared_(limits.several_tenants) {}
+        shared_(limits.several_tenants),
+        waiting_bytes_(std::max(limits.max_queued_bytes, 8 * limits.max_message), shared_) {}
+
+  /// Counts a waiting message for as long as it lives, which must not be longer than this does.
+  using Hold = std::unique_ptr<Windows, std::function<void(Windows*)>>;
+
+  /// Null if there is no room.
+  Hold hold(const Tenant& tenant, std::size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    if (!waiting_bytes_.allows(tenant, bytes)) return nullptr;
+    waiting_bytes_.take(tenant, bytes);
+    return {this, [tenant, bytes](Windows* all) {
+              const std::scoped_lock again(all->mutex_);
+              all->waiting_bytes_.give_back(tenant, bytes);
+            }};
+  }
 
   Share share_of(const Tenant& tenant) {
     const std::scoped_lock lock(mutex_);
@@ -56,6 +74,7 @@ class Windows {
   std::atomic<std::int64_t> used_bytes_ = 0;
   std::mutex mutex_;
   std::map<Tenant, std::atomic<std::int64_t>> held_bytes_;
+  Ration waiting_bytes_;
 };
 
 }  // namespace telemat::rpc

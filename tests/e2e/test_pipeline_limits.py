@@ -6,7 +6,7 @@ import pytest
 from open_pipeline import OpenPipeline, array_of, job
 from programs import add_node, expecting, leased, matmul_node, named, reduce_node
 from reference import assert_same
-from refusals import assert_refusal, refused
+from refusals import assert_failed, assert_refusal, refused
 from rpc_client import header
 from samples import random_array, seeded
 from tensors import KIB, MIB, type_of
@@ -120,6 +120,28 @@ def test_a_full_queue_slows_pipelines_and_refuses_nothing(client_with, flags):
     for pipeline, its_tags, row in zip(pipelines, tags, numbers, strict=True):
         assert [array_of(reply) for reply in pipeline.replies(its_tags)] == list(row * load.size)
         pipeline.finish()
+
+
+def test_the_messages_that_wait_are_bounded(client_with):
+    client = client_with(max_queued_jobs=1, max_queued_bytes="4MiB", max_message="4MiB")
+    lease, load = client.open_lease(), np.ones((72 * KIB, 4), np.float32)
+    gate = expecting(leased(lease, 0), X)
+    blocker = client.start("Execute", **adding(gate, X))
+    wait_for(lambda: client.status().jobs, 1)
+    # Nine messages of 3,456 KiB may wait in eight times --max-message.
+    pipelines = [OpenPipeline(client) for _ in range(10)]
+    for i, pipeline in enumerate(pipelines):
+        pipeline.send(*(adding(gate, load, leased(lease, 3 * i + j)) for j in (1, 2, 3)))
+        pipeline.finish_writing()
+    wait_for(lambda: client.status().leased_tensors, 4)  # The refused jobs' ids hold the error.
+    client.upload(gate, X)
+    blocker.result()
+    for pipeline in pipelines:
+        pipeline.finish()
+    failed = [x for each in pipelines for x in each.answered.values() if x.HasField("error")]
+    assert len(failed) == 3
+    for reply in failed:
+        assert_failed(reply, "BUSY", "--max-queued-bytes")
 
 
 def test_the_number_of_pipelines(client_with):
