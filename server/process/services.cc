@@ -130,6 +130,7 @@ Status Services::listen(const Flags& flags, Handover& handover) {
 void Services::reload() { reload_security(security_, engine_->access()); }
 
 void Services::drain(Time deadline) {
+  if (local_) local_->drain({});  // As in `flush`.
   engine_->stop_accepting();
   rpc_->drain(deadline);
   if (local_) local_->drain(deadline);
