@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
-pytest.register_assert_rewrite("refusals", "storm_jobs", "storm_user", "waiting")
+pytest.register_assert_rewrite(
+    "open_pipeline", "refusals", "rpc_client", "soak_load", "storm_jobs", "storm_user", "waiting"
+)
 
 from server_process import ServerProcess  # noqa: E402
 from shared_servers import SharedServers  # noqa: E402

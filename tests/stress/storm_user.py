@@ -71,7 +71,7 @@ class StormUser:
         ways = [self._pipeline, self._broken_pipeline, self._unary, self._submit]
         with self._server.connect(token=self._token) as self._client:
             while self.counts["disturbed"] < jobs:
-                self._burst(*self._random.choices(ways, [5, 2, 2, 1]))
+                self._burst(*self._random.choices(ways, [5, 2, 2, 2]))
 
     def _burst(self, way):
         self._lease = self._client.open_lease(ttl={"seconds": 600})
