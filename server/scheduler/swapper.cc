@@ -42,7 +42,7 @@ bool Swapper::take_turn(Job& job, Gates& gates) {
     }
     return false;
   }
-  Job::Turn& turn = job.turn().emplace();
+  Job::Turn& turn = job.turn().emplace(Job::Turn{});
   for (DeviceState& state : fleet_.devices) {
     if (all[state.index] > 0) turn.devices.push_back(state.spill_turn.reserve(1).value());
   }

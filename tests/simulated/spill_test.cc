@@ -14,6 +14,7 @@ class SpillTest : public ::testing::Test {
       : rig_({.devices = devices}, spilling_up_to(bound_kib)) {}
 
   void TearDown() override {
+    rig_.settle();
     held_.clear();
     rig_.forget();
     if (closed_) return;
