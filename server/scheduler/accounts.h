@@ -25,9 +25,14 @@ struct Account {
     bool short_of_memory = false;
   };
 
-  /// When a connection last had a turn. A few may share an entry, and so a turn.
-  std::uint64_t& last_turn_of(const std::string& connection) {
-    return last_turns[std::hash<std::string>{}(connection) % last_turns.size()];
+  struct Connection {
+    std::uint64_t last_turn = 0;
+    std::uint64_t started_jobs = 0;
+  };
+
+  /// A few connections may share an entry, and so a turn.
+  Connection& connection(const std::string& name) {
+    return connections[std::hash<std::string>{}(name) % connections.size()];
   }
 
   /// What counts against its quota now.
@@ -48,7 +53,7 @@ struct Account {
   Budget deferred{SIZE_MAX};  ///< The uploads among those that wait for its running jobs.
   Budget working{SIZE_MAX};   ///< What its running jobs hold, with the results that they will keep.
   Line line{};
-  std::array<std::uint64_t, 251> last_turns{};
+  std::array<Connection, 251> connections{};
 };
 
 /// The refusal of `what`, which does not fit beside the tenant's tensors.

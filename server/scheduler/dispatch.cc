@@ -13,6 +13,9 @@ constexpr double kUrgentShare = 1.0 / 40;
 /// Enough copies for two panels of a product, so that they do not hold up the launches behind them.
 constexpr double kCopySlices = 3;
 
+/// A turn ends once it has queued this share of a slice, so a short job runs to its end.
+constexpr double kTurnShare = 0.5;
+
 constexpr std::size_t kMostSteps = 256;
 
 /// What one device has queued, by the kinds that are limited apart.
@@ -85,10 +88,16 @@ class Dispatcher::Desk {
     bool any = false;
     for (sweep(); !entries_.empty();) {
       Entry& entry = *std::ranges::min_element(entries_, {}, &Entry::rank);
-      ASSIGN_OR_RETURN(const bool queued, take_turn(entry, memory_to_spare, now));
-      if (queued) entry.lane->last_turn = entry.job->connection_turn() = ++turns;
+      ASSIGN_OR_RETURN(const bool queued, queue_launch(entry, memory_to_spare, now));
       any = any || queued;
-      if (queued && entry.lane->next < entry.lane->steps.size()) continue;
+      Lane& lane = *entry.lane;
+      const bool more = lane.next < lane.steps.size();
+      if (!more || lane.turn_seconds >= kTurnShare * lane.state.device.rates().slice_seconds) {
+        entry.job->connection().last_turn = ++turns;
+        lane.turn_seconds = 0;
+        ++lane.place;
+      }
+      if (queued && more) continue;
       entry = entries_.back();
       entries_.pop_back();
       if (!queued) sweep();
@@ -102,8 +111,8 @@ class Dispatcher::Desk {
     Lane* lane;
 
     std::tuple<double, const Share*, int, std::uint64_t, std::uint64_t> rank() const {
-      return {lane->share.time, &lane->share, -job->priority(), job->connection_turn(),
-              lane->last_turn};
+      return {lane->share.time, &lane->share, -job->priority(), job->connection().last_turn,
+              lane->place};
     }
   };
 
@@ -112,23 +121,28 @@ class Dispatcher::Desk {
   }
 
   const Step* allowed_step(const Entry& entry) {
-    const Step* step = entry.job->next_step(*entry.lane);
-    if (step == nullptr) return nullptr;
-    const bool room = backlogs_.has_room(*entry.lane, *step);
-    if (!std::holds_alternative<Launch>(step->action)) return room ? step : nullptr;
-    const Share& share = entry.lane->share;
+    const Lane& lane = *entry.lane;
+    if (lane.next == lane.steps.size()) return nullptr;
+    // Most jobs of a long queue have no room, and that is quicker to find than whether they are
+    // ready.
+    const Step& next = entry.job->plan().steps[lane.steps[lane.next]];
+    const bool room = backlogs_.has_room(lane, next);
+    if (!std::holds_alternative<Launch>(next.action))
+      return room ? entry.job->next_step(lane) : nullptr;
+    const Share& share = lane.share;
     if (!room) {
-      if (held_ == nullptr || share.time < held_->time) held_ = &share;
+      const bool least = held_ == nullptr || share.time < held_->time;
+      if (least && entry.job->next_step(lane) != nullptr) held_ = &share;
       return nullptr;
     }
     // The urgent and the ordinary streams each have room of their own, but share the device.
     const bool yields =
-        held_ != nullptr && share.time > held_->time && entry.lane->state.shares.is_ahead(share);
-    return yields ? nullptr : step;
+        held_ != nullptr && share.time > held_->time && lane.state.shares.is_ahead(share);
+    return yields ? nullptr : entry.job->next_step(lane);
   }
 
   /// One launch at most, with the copies before it. Says whether it queued any step.
-  StatusOr<bool> take_turn(const Entry& entry, bool memory_to_spare, Time now) {
+  StatusOr<bool> queue_launch(const Entry& entry, bool memory_to_spare, Time now) {
     Lane& lane = *entry.lane;
     // The events of launches that overlap would time each other's work, so tenants share a stream.
     if (contended_ && lane.compute != Stream::kUrgent && lane.launches.steps == 0) {
@@ -143,6 +157,7 @@ class Dispatcher::Desk {
       any = true;
       if (std::holds_alternative<Launch>(step->action)) {
         lane.state.shares.queued(lane.share, held_, step->seconds);
+        lane.turn_seconds += step->seconds;
         break;
       }
     }
@@ -161,8 +176,9 @@ Dispatcher::~Dispatcher() = default;
 
 void Dispatcher::enrol(Job& job, const std::list<Job>& running) {
   const double longest = longest_seconds(job.plan());
+  const std::uint64_t place = ++job.connection().started_jobs;
   for (Lane& lane : job.lanes()) {
-    lane.last_turn = ++turns_;
+    lane.place = place;
     lane.compute = Stream::kUrgent;
     if (longest < lane.state.device.rates().slice_seconds * kUrgentShare) continue;
     std::array<std::size_t, kStreamCount> load{};

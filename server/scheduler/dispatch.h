@@ -9,14 +9,15 @@
 namespace telemat {
 
 /// On each device the next launch goes to the tenant that has had least for its weight, and there
-/// to the highest priority. Connections take turns, and so do the jobs of each.
+/// to the highest priority. Connections take turns of about a slice. A connection's jobs go in
+/// order, and each turn puts a job back by one place: a queue flows evenly, and a long job shares.
 class Dispatcher {
  public:
   Dispatcher();
   ~Dispatcher();
 
   /// Gives each lane of a job that is about to start its compute stream and its place in line.
-  void enrol(Job& job, const std::list<Job>& running);
+  static void enrol(Job& job, const std::list<Job>& running);
 
   /// Queues steps until each device has about a slice of work ahead of it. A job may take more than
   /// it has reserved if `memory_to_spare`. An error means that a device is lost.

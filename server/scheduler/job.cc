@@ -26,7 +26,7 @@ Job::Job(Fleet& fleet, JobRequest request, PlanRef plan, Ticket ticket)
     : fleet_(fleet),
       request_(std::move(request)),
       account_(fleet.accounts.of(request_.sender.tenant)),
-      connection_turn_(account_.last_turn_of(request_.sender.connection)),
+      connection_(account_.connection(request_.sender.connection)),
       prepared_(std::move(plan)),
       plan_(prepared_->plan()),
       ticket_(std::move(ticket)),
@@ -207,6 +207,7 @@ Status Job::run(StepId id) {
 }
 
 Status Job::retire_steps() {
+  if (!has_queued_steps()) return OkStatus();
   for (Lane& lane : lanes_) {
     for (std::list<Lane::Queued>& kind : lane.queued) {
       for (; !kind.empty(); kind.pop_front()) {
@@ -265,13 +266,16 @@ bool Job::involves(std::size_t device) const {
 }
 
 bool Job::awaits_bytes() const {
-  return std::ranges::any_of(request_.inputs, [](const JobRequest::Input& input) {
+  if (inputs_whole_) return false;
+  inputs_whole_ = std::ranges::none_of(request_.inputs, [](const JobRequest::Input& input) {
     const auto* value = std::get_if<ValueRef>(&input);
     return value != nullptr && !(*value)->whole();
   });
+  return !inputs_whole_;
 }
 
 void Job::fail_with_inputs() {
+  if (!awaits_bytes()) return;
   for (const JobRequest::Input& input : request_.inputs) {
     if (const auto* value = std::get_if<ValueRef>(&input)) fail((*value)->failure());
   }

@@ -28,7 +28,8 @@ struct Lane {
 
   DeviceState& state;
   Share& share;
-  std::uint64_t last_turn = 0;
+  std::uint64_t place = 0;  ///< Among its connection's; the least goes first.
+  double turn_seconds = 0;  ///< What it has queued in its present turn.
   Reservation load{};
   Stream compute = Stream::kCompute0;
   std::span<const StepId> steps{};
@@ -84,8 +85,7 @@ class Job {
   std::uint32_t merged_jobs() const { return request_.merged_jobs; }
   int priority() const { return request_.priority; }
   Account& account() const { return account_; }
-  /// When a job of its connection last had a turn.
-  std::uint64_t& connection_turn() const { return connection_turn_; }
+  Account::Connection& connection() const { return connection_; }
   const Ticket& ticket() const { return ticket_; }
   Ticket& ticket() { return ticket_; }
   std::optional<Turn>& turn() { return turn_; }
@@ -159,7 +159,7 @@ class Job {
   Fleet& fleet_;
   JobRequest request_;
   Account& account_;
-  std::uint64_t& connection_turn_;
+  Account::Connection& connection_;
   PlanRef prepared_;
   const Plan& plan_;
   Ticket ticket_;
@@ -168,6 +168,7 @@ class Job {
   std::vector<Lane> lanes_;
   std::vector<Progress> progress_;  ///< By step.
   std::size_t placed_inputs_ = 0;
+  mutable bool inputs_whole_ = false;  ///< Once true, it stays so, and no input can fail.
   JobMemory memory_;
   std::optional<Turn> turn_;
   std::unique_ptr<Staging> pinned_;

@@ -18,6 +18,7 @@ struct Customer {
   int depth = 8;
   int priority = 0;
   int left = INT32_MAX;
+  std::size_t products = 1;  ///< In a chain, in each job.
   int open = 0;
   std::vector<double> waits{};  ///< Of those that succeeded, from sending to the answer.
   std::vector<std::string> failures{};
@@ -68,7 +69,10 @@ class Shop {
     };
     const InlineTensor tall = zeros(customer.size, kJobColumns);
     const InlineTensor square = zeros(kJobColumns, kJobColumns);
-    const Program program = one_node(MatMulOptions{}, {tall, square}, kKept);
+    Program program = one_node(MatMulOptions{}, {tall, square}, kKept);
+    while (program.nodes.size() < customer.products) {
+      program.nodes.push_back({MatMulOptions{}, {program.outputs[0].value++, 1}});
+    }
     const auto types = must(infer(program, {{tall.type}, {square.type}}));
     ++customer.open;
     scheduler->submit(
@@ -173,6 +177,32 @@ TEST(Fairness, ConnectionsOfOneTenantTakeTurns) {
   const Customer& single = shop.add({.sender = {"a", "second"}, .depth = 1, .left = 1});
   shop.run_for(0.35);  // Alone, it would take 0.13 s.
   EXPECT_EQ(single.waits.size(), 1);
+}
+
+TEST(Fairness, AQueueOfLikeJobsEndsOneByOneAndNotAllAtLast) {
+  for (const bool one_connection : {true, false}) {
+    Shop shop;
+    std::vector<const Customer*> customers;
+    for (int i = 0; i < 60; ++i) {
+      // Three slices each on one connection, and many short launches each on their own.
+      customers.push_back(&shop.add({.sender = {"a", one_connection ? "" : std::to_string(i)},
+                                     .size = one_connection ? kLongJob / 10 : kMediumJob / 4,
+                                     .left = 1,
+                                     .products = one_connection ? 1U : 6U}));
+    }
+    shop.run_for(one_connection ? 0.36 : 0.045);  // Half of what they need.
+    const auto ended = std::ranges::count(customers, 0, &Customer::open);
+    EXPECT_GE(ended, 25) << (one_connection ? "on one connection" : "on many");
+  }
+}
+
+TEST(Fairness, AJobDoesNotWaitForTheEndOfAVeryLongOneOfItsConnection) {
+  Shop shop;
+  shop.add({.sender = {"a"}, .left = 1, .products = 10});
+  shop.run_for(0.02);
+  const Customer& later = shop.add({.sender = {"a"}, .size = kLongJob / 10, .left = 1});
+  shop.run_for(0.04);
+  EXPECT_EQ(later.waits.size(), 1);
 }
 
 TEST(Fairness, AHigherPriorityGoesFirstWithinATenant) {
