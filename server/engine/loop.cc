@@ -17,6 +17,8 @@ constexpr Duration kShortestNap = 20us;
 constexpr Duration kLongestNap = 1ms;
 constexpr Duration kCopyNap = 40us;
 constexpr Duration kTimerNap = 50ms;
+constexpr Duration kLongTurn = 40us;
+constexpr int kNapsToATurn = 8;
 constexpr int kNapShare = 1000;  ///< Polling delays a job by about one part in this many.
 
 constexpr unsigned kHelpers = 4;
@@ -140,8 +142,10 @@ void Loop::poll(const std::stop_token& stop) {
   Time woken = Clock::now();
   Time worked;
   for (unsigned round = 0; !stop.stop_requested(); ++round) {
+    Time began;
     {
       const Turn turn(*this, Turn::Kind::kPolling);
+      began = now();
     }
     Duration nap = polled_.timers ? kTimerNap : 1h;
     if (polled_.pace == Pace::kCopying) nap = kCopyNap;
@@ -152,6 +156,9 @@ void Loop::poll(const std::stop_token& stop) {
       nap = waited < spin ? 0s
                           : std::clamp(waited / kNapShare, kShortestNap,
                                        polled_.copying ? kCopyNap : kLongestNap);
+      // A turn over a long queue takes long, and the core is needed for the jobs.
+      if (!has_spare_cores() && worked - began > kLongTurn)
+        nap = std::max(nap, std::min(kNapsToATurn * (worked - began), kLongestNap));
     }
     if (!has_spare_cores()) {
       if (nap == 0s) std::this_thread::yield();

@@ -98,9 +98,11 @@ class Dispatcher::Desk {
         ++lane.place;
       }
       if (queued && more) continue;
+      // If it is not memory that it lacks, most of the others are stopped too.
+      const bool stopped = more && allowed_step(entry) == nullptr;
       entry = entries_.back();
       entries_.pop_back();
-      if (!queued) sweep();
+      if (stopped) sweep();
     }
     return any;
   }
@@ -110,8 +112,13 @@ class Dispatcher::Desk {
     Job* job;
     Lane* lane;
 
-    std::tuple<double, const Share*, int, std::uint64_t, std::uint64_t> rank() const {
-      return {lane->share.time, &lane->share, -job->priority(), job->connection().last_turn,
+    /// A turn that was broken off goes on first, since its job holds intermediates.
+    std::tuple<double, const Share*, int, bool, std::uint64_t, std::uint64_t> rank() const {
+      return {lane->share.time,
+              &lane->share,
+              -job->priority(),
+              lane->turn_seconds == 0,
+              job->connection().last_turn,
               lane->place};
     }
   };
