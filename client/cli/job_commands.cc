@@ -30,7 +30,10 @@ nlohmann::ordered_json job_json(const JobInfo& job) {
 std::string outcome_of(const JobInfo& job) {
   const std::string subject = "job " + quote(job.id);
   if (job.state == JobState::kFailed) return subject + " failed: " + job.error_message;
-  if (job.state == JobState::kCancelled) return subject + " was cancelled";
+  if (job.state == JobState::kCancelled) {
+    // The server's words say who cancelled it.
+    return job.error_message.starts_with(subject) ? job.error_message : subject + " was cancelled";
+  }
   return subject + (job.ended() ? " " : " is still ") + std::string(name_of(job.state));
 }
 

@@ -13,8 +13,8 @@
 namespace telemat::detail {
 namespace {
 
-/// A long wait is many calls, so that each outage gets its own `resume_timeout`.
-constexpr std::chrono::seconds kLongestWaitCall{10};
+/// Half the least time for which a server remembers a job's id.
+constexpr std::chrono::minutes kLongestTrustInId{5};
 
 google::protobuf::Duration as_timeout(Duration time) {
   return google::protobuf::util::TimeUtil::NanosecondsToDuration(
@@ -30,11 +30,11 @@ StatusOr<std::string> answering_instance(const Connection& connection) {
   return response.instance();
 }
 
-StatusOr<JobInfo> wait_once(const Connection& connection, const std::string& id, Duration timeout,
-                            const CallOptions& options) {
+StatusOr<JobInfo> look_up_job(const Connection& connection, const std::string& id,
+                              const CallOptions& options) {
   v1::WaitJobRequest request;
   request.set_id(id);
-  *request.mutable_timeout() = as_timeout(timeout);
+  *request.mutable_timeout() = as_timeout({});
   v1::WaitJobResponse response;
   RETURN_IF_ERROR(call_patiently(connection, "JobService/WaitJob", request, response, options));
   return wire::decode(response.job());
@@ -55,7 +55,10 @@ StatusOr<JobInfo> offer_job(const Connection& connection, const Program& program
   request.set_id(id);
   if (timeout) *request.mutable_timeout() = as_timeout(later_by({}, *timeout) - Time{});
   ASSIGN_OR_RETURN(const std::string instance, answering_instance(connection));
+  // The steady clock stands still while this machine is suspended.
+  const auto first_offer = std::chrono::system_clock::now();
   Status lost;
+  Status refusal;
   for (Retry retry(connection);;) {
     v1::SubmitJobResponse response;
     Status status =
@@ -63,26 +66,39 @@ StatusOr<JobInfo> offer_job(const Connection& connection, const Program& program
     if (status.ok()) return wire::decode(response.job());
     if (lost.ok() && !leaves_doubt(status)) return status;
     lost.Update(status);
+    if (!absl::IsUnavailable(status) && !leaves_doubt(status)) refusal = status;
     if (!retry.again(status)) break;
     // The id guards against a second run only for as long as one process has the record.
     std::string refuser;
     const StatusOr<JobInfo> known =
-        wait_once(connection, id, {}, {.until = retry.deadline(), .refuser = &refuser});
+        look_up_job(connection, id, {.until = retry.deadline(), .refuser = &refuser});
     if (known.ok()) return known;
     if (!has_reason(known.status(), reason::kJobNotFound) || refuser != instance) break;
+    if (std::chrono::system_clock::now() - first_offer > kLongestTrustInId) break;
   }
   const auto& write = std::get<NameWrite>(program.outputs.front().destination);
-  return in_context("job " + id, outcome_unknown(Change::kWrite, write.name, lost));
+  return in_context("job " + id, outcome_unknown(Change::kWrite, write.name, lost, refusal));
 }
 
 StatusOr<JobInfo> wait_for_job(const Connection& connection, const std::string& id,
                                std::optional<std::chrono::milliseconds> timeout) {
   const Time deadline = connection.deadline_from_now();
   const Time end = timeout ? later_by(Clock::now(), *timeout) : Time::max();
-  while (true) {
-    const Duration left = std::min<Duration>(end - Clock::now(), kLongestWaitCall);
-    ASSIGN_OR_RETURN(JobInfo job, wait_once(connection, id, left, {.until = deadline}));
-    if (job.ended() || Clock::now() >= end) return job;
+  v1::WaitJobRequest request;
+  request.set_id(id);
+  // One call lasts the whole wait, since a server that is stopping answers only those it has.
+  for (Duration pause{};; pause = longer_pause(pause)) {
+    if (timeout) *request.mutable_timeout() = as_timeout(end - Clock::now());
+    v1::WaitJobResponse response;
+    const Status status =
+        connection.call("JobService/WaitJob", request, response, {.until = deadline});
+    if (status.ok()) return wire::decode(response.job());
+    if (!is_worth_retrying(status)) return status;
+    // A short call finds the server again, so that each outage gets its own `resume_timeout`.
+    ASSIGN_OR_RETURN(JobInfo job, look_up_job(connection, id, {.until = deadline}));
+    if (job.ended()) return job;
+    pause_until(std::min(Clock::now() + pause, end), {});
+    if (Clock::now() >= end) return job;
   }
 }
 

@@ -119,7 +119,7 @@ void PipelineCall::cancel(Status why) {
 
 Status PipelineCall::status() const {
   RETURN_IF_ERROR(fault_);
-  RETURN_IF_ERROR(translate(ending_, context_, connection_));
+  RETURN_IF_ERROR(translate(ending_, context_, connection_, false));
   return error(reason::kNoConnection, "the server at ", connection_.address(),
                " ended the stream of jobs");
 }

@@ -96,7 +96,7 @@ Status with_advice_on_credentials(const Status& refusal, const Connection& conne
 }
 
 Status error_of_call(const grpc::Status& status, const grpc::ClientContext& context,
-                     const Connection& connection) {
+                     const Connection& connection, bool cancelled_here) {
   if (std::optional<v1::Error> details = error_trailer(context)) {
     connection.note_reached();
     details->set_code(status.error_code());
@@ -104,7 +104,8 @@ Status error_of_call(const grpc::Status& status, const grpc::ClientContext& cont
   }
   const auto code = static_cast<absl::StatusCode>(status.error_code());
   const std::string& fault = status.error_message();
-  if (code == absl::StatusCode::kUnavailable) {
+  if (code == absl::StatusCode::kUnavailable ||
+      (code == absl::StatusCode::kCancelled && !cancelled_here)) {
     return error(reason::kNoConnection, "cannot reach a telemat server at ", connection.address(),
                  "; ", advice_on(fault, connection), " (", fault, ")");
   }
@@ -119,9 +120,9 @@ std::string refuser_in(const grpc::ClientContext& context) {
 }  // namespace
 
 Status translate(const grpc::Status& status, const grpc::ClientContext& context,
-                 const Connection& connection) {
+                 const Connection& connection, bool cancelled_here) {
   if (status.ok()) return OkStatus();
-  const Status failure = error_of_call(status, context, connection);
+  const Status failure = error_of_call(status, context, connection, cancelled_here);
   return absl::IsUnauthenticated(failure) ? with_advice_on_credentials(failure, connection)
                                           : failure;
 }
@@ -143,7 +144,7 @@ Status call_once(const Connection& connection, const char* method, const grpc::B
   bool ok = false;
   if (!poll_thread_queue()) thread_queue().Next(&tag, &ok);
   if (options.refuser != nullptr) *options.refuser = refuser_in(context);
-  return translate(status, context, connection);
+  return translate(status, context, connection, options.stop.stop_requested());
 }
 
 Stream::Stream(const Connection& connection, const Link& link, const char* method,

@@ -11,9 +11,10 @@
 
 namespace telemat::detail {
 
-/// How a call ended, with the server's own Error if it sent one.
+/// How a call ended, with the server's own Error if it sent one. A cancel that did not come from
+/// here is a lost connection: gRPC ends the calls that reach a server as it shuts down with one.
 Status translate(const grpc::Status& status, const grpc::ClientContext& context,
-                 const Connection& connection);
+                 const Connection& connection, bool cancelled_here);
 
 /// A whole call of one message each way, on the control channel, that `options.until` alone limits.
 /// The thread must have no Stream.
@@ -47,10 +48,13 @@ class Stream {
   void write(const grpc::ByteBuffer& frame, bool last);
   /// Does nothing unless the stream is writable.
   void close_writing();
-  void cancel() { context_.TryCancel(); }
+  void cancel() {
+    cancelled_ = true;
+    context_.TryCancel();
+  }
 
   /// Once it has ended: how, and which server process refused it, if one did.
-  Status status() const { return translate(status_, context_, connection_); }
+  Status status() const { return translate(status_, context_, connection_, cancelled_); }
   std::string refuser() const;
 
  private:
@@ -74,6 +78,7 @@ class Stream {
   Tag close_{this, Step::kClose};
   Tag read_{this, Step::kRead};
   Tag finish_{this, Step::kFinish};
+  std::atomic<bool> cancelled_ = false;
   bool open_ = true;
   bool writing_ = false;
   bool reading_ = false;
