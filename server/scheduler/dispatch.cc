@@ -74,7 +74,7 @@ class Dispatcher::Desk {
 
   void add(Job& job, Lane& lane) {
     backlogs_.add(lane);
-    if (lane.compute != Stream::kUrgent) {
+    if (lane.compute != Stream::kUrgent && !job.ticket().replica) {
       contended_ = contended_ || (ordinary_ != nullptr && ordinary_ != &lane.share);
       ordinary_ = &lane.share;
     }

@@ -41,10 +41,12 @@ void Shares::retired_urgent(Share& share, double estimate, double measured) {
 }
 
 void Shares::retired(Share& share, double estimate, double measured, std::unique_ptr<Event> end) {
-  // Time in which launches on several streams overlapped is charged once.
-  const double own = last_end_ ? std::min(measured, end->seconds_since(*last_end_)) : measured;
-  if (own <= 0) return correct(share, estimate, 0);
-  last_end_ = std::move(end);
+  // Launches on several streams may overlap, so together they are charged no more than their span.
+  const double later = last_end_ ? end->seconds_since(*last_end_) : 0;
+  if (later >= 0) last_end_ = std::move(end);
+  span_seconds_ = std::max(span_seconds_ + std::max(later, 0.0), measured - std::min(later, 0.0));
+  const double own = std::max(std::min(measured, span_seconds_ - charged_seconds_), 0.0);
+  charged_seconds_ += own;
   // Urgent launches that cut in are paid for by their own tenants.
   const double net = own - std::exchange(urgent_seconds_, 0);
   correct(share, estimate, std::max(net, std::min(own, estimate / 2)));

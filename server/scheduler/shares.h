@@ -38,10 +38,11 @@ class Shares {
   /// `held` has the least time of those that have a launch waiting for room, or is null.
   void queued(Share& share, const Share* held, double estimate);
   void retired_urgent(Share& share, double estimate, double measured);
+  /// Launches may retire in another order than they ended.
   void retired(Share& share, double estimate, double measured, std::unique_ptr<Event> end);
   /// No launch is on the ordinary streams.
   void rest() {
-    urgent_seconds_ = 0;
+    urgent_seconds_ = span_seconds_ = charged_seconds_ = 0;
     last_end_.reset();
   }
 
@@ -50,7 +51,11 @@ class Shares {
   std::map<const Account*, Share> shares_;
   double floor_ = 0;           ///< The time of the busy tenant that has had least. It only grows.
   double urgent_seconds_ = 0;  ///< Charged since an ordinary launch last retired.
-  std::unique_ptr<Event> last_end_;  ///< The latest of an ordinary launch.
+
+  // Of the ordinary launches that have retired since the last rest.
+  std::unique_ptr<Event> last_end_;
+  double span_seconds_ = 0;  ///< From their first start to their last end.
+  double charged_seconds_ = 0;
 };
 
 }  // namespace telemat

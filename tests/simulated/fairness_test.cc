@@ -36,10 +36,11 @@ class Shop {
 
   Customer& add(Customer customer) { return customers_.emplace_back(std::move(customer)); }
 
-  void run_for(double seconds) {
+  void run_for(double seconds, int launches_between_polls = 1) {
     for (const double end = device->clock_seconds + seconds; device->clock_seconds < end;) {
       advance();
       if (!device->step()) device->clock_seconds += 1e-3;
+      for (int i = 1; i < launches_between_polls; ++i) device->step();
     }
   }
 
@@ -127,6 +128,20 @@ TEST(Fairness, ATenantIsChargedItsTrueTimeAndNotTheEstimate) {
   shop.scheduler->report(tenants);
   for (const char* tenant : {"slow", "quick"}) {
     EXPECT_NEAR(tenants[tenant].device_seconds, shop.device->used_seconds[tenant], 0.1);
+  }
+}
+
+TEST(Fairness, LaunchesThatEndBetweenTwoPollsAreAllCharged) {
+  Shop shop;
+  shop.scheduler->set_terms({{"heavy", {.weight = 3}}});
+  shop.add({.sender = {"heavy"}, .size = kMediumJob / 4, .depth = 2, .products = 100});
+  shop.add({.sender = {"light"}, .size = kMediumJob / 4, .depth = 32});
+  shop.run_for(1, 4);
+  EXPECT_NEAR(shop.ratio("heavy", "light"), 3, 0.3);
+  std::map<Tenant, TenantStatus> tenants;
+  shop.scheduler->report(tenants);
+  for (const char* tenant : {"heavy", "light"}) {
+    EXPECT_NEAR(tenants[tenant].device_seconds, shop.device->used_seconds[tenant], 0.02);
   }
 }
 
