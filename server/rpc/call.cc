@@ -37,11 +37,17 @@ void Call::cancel_if_revoked() {
   if (!now.ok() || now->tenant != caller_.tenant) cancel(token_revoked());
 }
 
-Task Call::receive(google::protobuf::Message& request) {
+Task Call::receive(google::protobuf::Message& request, std::size_t most_bytes) {
   grpc::ByteBuffer frame;
+  // gRPC does not tell a message's size until it is whole.
+  bytes_in_transit_.store(engine_.limits().max_message, std::memory_order_relaxed);
   const bool arrived = co_await read(frame);
+  bytes_in_transit_.store(0, std::memory_order_relaxed);
   await_engine();
   if (!arrived) co_return error(reason::kBadRequest, "the call has no request");
+  if (frame.Length() > most_bytes) {
+    co_return error(reason::kBadRequest, "this request may have at most ", most_bytes, " bytes");
+  }
   CO_RETURN_IF_ERROR(wire::parse(frame, request));
   co_return wire::check_known(request);
 }
@@ -55,6 +61,7 @@ Task Call::finish(Status status) {
   }
   const grpc::Status result(static_cast<grpc::StatusCode>(status.code()), details.message());
   expect_progress({});
+  if (reply_) bytes_in_transit_.store(reply_->Length(), std::memory_order_relaxed);
   Queued sent([this, &result](void* tag) {
     if (result.ok() && reply_) {
       stream_.WriteAndFinish(*reply_, {}, result, tag);

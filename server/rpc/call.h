@@ -68,7 +68,7 @@ class Call {
   void cancel_if_revoked();
 
   /// Reads the one request of a call.
-  Task receive(google::protobuf::Message& request);
+  Task receive(google::protobuf::Message& request, std::size_t most_bytes = SIZE_MAX);
 
   /// Sets the reply that `finish` sends if all goes well.
   template <class Response>
@@ -111,6 +111,10 @@ class Call {
   /// Cancels the call if its peer has kept it waiting too long. Any thread may call it.
   void cancel_if_stalled(Time now);
 
+  /// The most memory that `receive` or `finish` holds while it waits for the peer. Any thread may
+  /// ask.
+  std::size_t bytes_in_transit() const { return bytes_in_transit_.load(std::memory_order_relaxed); }
+
  private:
   /// An upload should learn of its stall from the engine, which says more than a cancel can.
   static constexpr std::chrono::seconds kReadGrace{5};
@@ -129,6 +133,7 @@ class Call {
   ByteStream stream_{&context_};
   std::optional<grpc::ByteBuffer> reply_;
   std::atomic<Time> stall_time_ = Time::max();
+  std::atomic<std::size_t> bytes_in_transit_ = 0;
   bool finished_ = false;
   std::mutex end_mutex_;
   bool draining_ = false;
@@ -156,6 +161,7 @@ struct Method {
   bool is_pipeline = false;  ///< Counts towards --max-pipelines.
   bool notices_end = false;  ///< See Call::notice_end.
   bool is_public = false;    ///< It needs no credentials, and has no caller.
+  bool is_lookup = false;    ///< It may wait for an id, and no other limit counts it.
 
   std::string_view service() const {
     const std::string_view all = path;

@@ -12,6 +12,9 @@ namespace {
 using grpc::health::v1::HealthCheckRequest;
 using Health = grpc::health::v1::HealthCheckResponse;
 
+/// Anyone may ask, and a watch keeps its request for as long as it likes.
+constexpr std::size_t kLargestHealthRequest = 4096;
+
 Health::ServingStatus health_of(Call& call, const std::string& service) {
   const auto belongs = [&](const Method& method) { return method.service() == service; };
   if (!service.empty() && std::ranges::none_of(all_methods(), belongs)) {
@@ -28,7 +31,7 @@ grpc::ByteBuffer health_frame(Health::ServingStatus status) {
 
 Task check_health(Call& call) {
   HealthCheckRequest request;
-  const Status status = co_await call.receive(request);
+  const Status status = co_await call.receive(request, kLargestHealthRequest);
   CO_RETURN_IF_ERROR(status);
   const Health::ServingStatus health = health_of(call, request.service());
   if (health == Health::SERVICE_UNKNOWN) {
@@ -39,7 +42,7 @@ Task check_health(Call& call) {
 
 Task watch_health(Call& call) {
   HealthCheckRequest request;
-  const Status status = co_await call.receive(request);
+  const Status status = co_await call.receive(request, kLargestHealthRequest);
   CO_RETURN_IF_ERROR(status);
   Pending<bool> change = call.pending<bool>();
   call.on_drain([done = change.completion()] { done(true); });

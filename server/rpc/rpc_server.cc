@@ -22,6 +22,7 @@ using namespace std::chrono_literals;
 
 constexpr int kAcceptorsPerMethod = 4;
 constexpr int kCallsPerConnection = 1024;
+constexpr std::size_t kMostLookups = 4096;
 
 /// Registers methods the way generated code does, but with raw messages for all of them.
 class RawService : public grpc::Service {
@@ -130,6 +131,7 @@ class Server final : public RpcServer {
   struct Pass {
     bool identified = false;
     Seats* seat = nullptr;
+    std::size_t bytes_in_transit = 0;  ///< At the watcher's last round.
   };
 
   /// Waits for one call, starts its own successor, and serves the call.
@@ -167,6 +169,7 @@ class Server final : public RpcServer {
 
   Seats* seats_for(const Method& method) {
     if (method.is_pipeline) return method.is_public ? &watches_ : &pipelines_;
+    if (method.is_lookup) return &lookups_;
     return method.is_stream ? &streams_ : nullptr;
   }
 
@@ -222,6 +225,26 @@ class Server final : public RpcServer {
     while (!tick.wait_for(lock, stop, 500ms, [&] { return stop.stop_requested(); })) {
       const Time now = Clock::now();
       for (const auto& [call, pass] : calls_) call->cancel_if_stalled(now);
+      shed_slow_calls();
+    }
+  }
+
+  /// Bounds the requests and replies that have been on their way since the last round. Quick calls
+  /// are not counted, so they cost nothing and are never turned away.
+  void shed_slow_calls() {
+    Ration room(limits_.max_streams * limits_.max_message, limits_.several_tenants);
+    for (auto& [call, pass] : calls_) {
+      const std::size_t bytes = call->bytes_in_transit();
+      if (std::exchange(pass.bytes_in_transit, bytes) != bytes || bytes == 0) continue;
+      const Tenant tenant = pass.identified ? call->tenant() : Tenant();
+      if (room.allows(tenant, bytes)) {
+        room.take(tenant, bytes);
+        continue;
+      }
+      // The request may arrive at this very moment, so the outcome is unknown.
+      call->cancel(absl::UnavailableError(
+          "too many requests and replies are slowly on their way (--max-streams); make fewer "
+          "calls at once, and move large tensors with Upload and Download"));
     }
   }
 
@@ -242,6 +265,7 @@ class Server final : public RpcServer {
                  " upload and download streams at once (--max-streams)"};
   Seats pipelines_{{limits_.max_pipelines, limits_.several_tenants},
                    " pipelines at once (--max-pipelines)"};
+  Seats lookups_{{kMostLookups, limits_.several_tenants}, " calls of GetTensor at once"};
   /// Anyone may open one, so they are counted apart from the tenants' calls.
   Seats watches_{{limits_.max_pipelines, false},
                  " watches of its health at once (--max-pipelines)"};

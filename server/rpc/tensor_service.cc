@@ -123,7 +123,7 @@ std::span<const Method> tensor_methods() {
       TELEMAT_IMMEDIATE(GetUpload, get_upload),
       TELEMAT_IMMEDIATE(ListTensors, list_tensors),
       {"/telemat.v1.TensorService/DeleteTensor", delete_tensor},
-      {"/telemat.v1.TensorService/GetTensor", get_tensor},
+      {.path = "/telemat.v1.TensorService/GetTensor", .handler = get_tensor, .is_lookup = true},
   });
   return kMethods;
 }

@@ -3,6 +3,7 @@
 import grpc
 import pytest
 from protocol import SERVICES
+from refusals import refused
 from waiting import PATIENCE_SECONDS, wait_for
 
 SERVING, NOT_SERVING, SERVICE_UNKNOWN = b"\x08\x01", b"\x08\x02", b"\x08\x03"
@@ -25,6 +26,13 @@ def test_checks_by_service(start_server):
         with pytest.raises(grpc.RpcError) as failure:
             check(about("no.Such"), timeout=PATIENCE_SECONDS)
         assert failure.value.code() == grpc.StatusCode.NOT_FOUND
+
+
+def test_a_watch_cannot_keep_a_large_request(start_server):
+    with start_server(devices="cpu").connect() as client:
+        stub = client.channel.unary_stream("/grpc.health.v1.Health/Watch")
+        with refused("BAD_REQUEST", "4096 bytes"):
+            next(stub(b"\x0a\x80\x20" + b"a" * 4096, timeout=PATIENCE_SECONDS))
 
 
 def test_a_watch_sees_the_stop_and_does_not_delay_it(start_server):

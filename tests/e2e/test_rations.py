@@ -1,5 +1,6 @@
 """No tenant can use up one of the server's limits."""
 
+import threading
 from contextlib import ExitStack
 
 import grpc
@@ -8,7 +9,8 @@ import pytest
 from local_client import LocalClient, Memory, assert_error
 from open_pipeline import OpenPipeline, job
 from programs import leased
-from refusals import refused
+from protocol import path_of
+from refusals import assert_refusal, refused
 from rpc_client import OpenUpload, header
 from tenants import TokensFile
 from tensors import KIB, type_of
@@ -126,3 +128,39 @@ def test_shared_memory(two_tenants, stack):
     assert_error(attach(modest, 256 * KIB), "BUSY")
     greedy.do(detach={"region": region})
     modest.attach(Memory(256 * KIB))
+
+
+def test_slow_requests_are_bounded_and_shared(two_tenants, stack):
+    greedy, modest = two_tenants(max_streams=8)
+    go = threading.Event()
+    stack.callback(go.set)
+
+    def late_request():
+        go.wait()
+        yield b""
+
+    def start(client):
+        stub = client.channel.stream_unary(path_of("GetStatus"))
+        return stub.future(late_request(), timeout=PATIENCE_SECONDS, metadata=client.metadata)
+
+    patient, calls = start(modest), [start(greedy) for _ in range(12)]
+    wait_for(lambda: sum(call.done() for call in calls) >= 8, True)
+    assert greedy.status().ready
+    go.set()
+    assert patient.code() == grpc.StatusCode.OK
+    shed = [call for call in calls if call.code() != grpc.StatusCode.OK]
+    assert len(shed) in (8, 9)
+    assert {call.code() for call in shed} == {grpc.StatusCode.UNAVAILABLE}
+    assert "--max-streams" in shed[0].details()
+
+
+def test_lookups_that_wait_are_bounded_and_shared(start_server, tokens, stack):
+    server = start_server(devices="cpu", tokens=tokens[0], drain_timeout="0s")
+    *greedy, modest = (
+        stack.enter_context(server.connect(token=tokens[1][tenant])) for tenant in (0, 0, 0, 1)
+    )
+    unseen = leased(greedy[0].open_lease(), 1)
+    calls = [client.start("GetTensor", tensor=unseen) for client in greedy for _ in range(683)]
+    wait_for(lambda: sum(call.done() for call in calls), len(calls) - 2048)
+    assert_refusal(next(call for call in calls if call.done()).exception(), "BUSY", "GetTensor")
+    assert list(modest.info(modest.resident(X)).type.shape) == [4]
