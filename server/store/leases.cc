@@ -132,6 +132,13 @@ bool Leases::run_waiters() {
 }
 
 void Leases::expire(Time now) {
+  // Every new id passes through here, and one that is really awaited holds up all behind it.
+  if (awaited_.size() > 2 * ids_.used()) {
+    std::erase_if(awaited_, [](const auto& entry) {
+      const SlotRef slot = entry.second.lock();
+      return slot == nullptr || !slot->awaited();
+    });
+  }
   for (; !awaited_.empty(); awaited_.pop_front()) {
     const auto& [id, weak] = awaited_.front();
     const SlotRef slot = weak.lock();
