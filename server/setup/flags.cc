@@ -181,7 +181,7 @@ void add_security(CLI::App& app, Parser& parser, SecurityFlags& security) {
   parser.path("tls-cert", "FILE", security.tls_cert, "Serve TLS with this certificate chain");
   parser.path("tls-key", "FILE", security.tls_key, "Its private key");
   parser.path("tls-client-ca", "FILE", security.tls_client_ca,
-              "Require client certificates from this authority");
+              "Accept client certificates from this authority");
   app.add_flag("--allow-anonymous", security.allow_anonymous,
                "Serve callers who show no token or certificate, even beyond loopback")
       ->envname(Parser::variable("allow-anonymous"))
