@@ -86,7 +86,7 @@ StatusOr<JobInfo> wait_for_job(const Connection& connection, const std::string& 
   const Time end = timeout ? later_by(Clock::now(), *timeout) : Time::max();
   v1::WaitJobRequest request;
   request.set_id(id);
-  // One call lasts the whole wait, since a server that is stopping answers only those it has.
+  // One call lasts the whole wait, so that a server that is stopping has it open and answers it.
   for (Duration pause{};; pause = longer_pause(pause)) {
     if (timeout) *request.mutable_timeout() = as_timeout(end - Clock::now());
     v1::WaitJobResponse response;

@@ -44,6 +44,11 @@ void conclude(Ticket& ticket, Status status) {
   ticket.done = true;
 }
 
+/// Whether the job, if it were sent again, could read what a later job has written.
+bool precedes_write(const Ticket& ticket, std::uint64_t write_tag) {
+  return ticket.reads_name && write_tag > ticket.tag;
+}
+
 }  // namespace
 
 bool Pipeline::drive(Lock& lock, Time until, Time poll_until) {
@@ -106,8 +111,7 @@ void Pipeline::advance(PipelineCall& call, PipelineCall::Step step, bool ok) {
 }
 
 bool Pipeline::may_last(const Ticket& ticket, const Status& ending, Time now) const {
-  // It must not read what a later job has written.
-  if (ticket.reads_name && latest_name_write_ > ticket.tag) return false;
+  if (precedes_write(ticket, latest_name_write_)) return false;
   return ticket.lasting && !leaving_ && has_reason(ending, reason::kNoConnection) &&
          now < std::min(ticket.deadline, later_by(ticket.first_break, options_.resume_timeout));
 }
@@ -129,7 +133,9 @@ void Pipeline::evacuate(PipelineCall& call) {
     const TicketRef ticket = remove(call, tag);
     ticket->first_break = std::min(ticket->first_break, now);
     // The call may have ended before these jobs came, which is no reason for them to fail.
-    const bool harmless = ticket->repeatable || (!ticket->written && !lost_a_write);
+    const bool harmless = ticket->written
+                              ? ticket->repeatable && !precedes_write(*ticket, latest_name_write_)
+                              : ticket->repeatable || !lost_a_write;
     if (was_idle && harmless && !ticket->resent && !ticket->done && !closing_) {
       ticket->resent = true;
       enqueue(ticket, true);

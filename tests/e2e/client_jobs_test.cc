@@ -2,6 +2,7 @@
 #include <future>
 
 #include "tests/e2e/client_fixture.h"
+#include "tests/e2e/client_proxy.h"
 
 namespace telemat::testing {
 namespace {
@@ -112,6 +113,19 @@ TEST_P(ClientJobs, ASubmittedJobOutlivesItsClientAndOperands) {
   EXPECT_EQ(gpu().wait_job(job.id).state, JobState::kSucceeded);
   EXPECT_EQ(std::ranges::count(gpu().named("s").get<float>(), 6), 4 << 20);
   EXPECT_EQ(gpu().cancel_job(job.id).state, JobState::kSucceeded);
+}
+
+TEST_P(ClientJobs, AWaitGivesEachOutageItsOwnTime) {
+  LossyProxy proxy(server_->ports()[0]);
+  const Client far(proxy.address(), {.resume_timeout = 1s});
+  const JobInfo job = far.submit("s", bulky(far));
+  auto waiting = std::async(std::launch::async, [&] { return far.wait_job(job.id).state; });
+  for (const auto calm : {50ms, 1100ms}) {
+    EXPECT_EQ(waiting.wait_for(calm), std::future_status::timeout);
+    proxy.cut();
+  }
+  unblock();
+  EXPECT_EQ(waiting.get(), JobState::kSucceeded);
 }
 
 TEST_P(ClientJobs, SubmittedJobsAreCancelledTimedOutOrRefused) {

@@ -48,9 +48,10 @@ class LossyProxy {
   /// Where later connections go. With 0, they are closed at once.
   void serve_from(int port) { server_port_ = port; }
 
-  /// Loses the first bytes from the server that come once `has_happened` is true.
+  /// Loses the first bytes from the server that come once `has_happened` is true. While it is
+  /// being asked, requests pass and replies wait.
   void lose_reply(std::function<bool()> has_happened) {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(reply_mutex_);
     has_happened_ = std::move(has_happened);
   }
   /// Loses the first bytes for the server that contain `text`.
@@ -103,11 +104,14 @@ class LossyProxy {
   }
 
   bool loses(std::string_view bytes, bool replies) {
+    std::unique_lock asking(reply_mutex_, std::defer_lock);
+    if (replies) {
+      asking.lock();
+      if (!has_happened_ || !has_happened_()) return false;
+      has_happened_ = nullptr;
+    }
     const std::scoped_lock lock(mutex_);
-    const bool lost = replies ? has_happened_ && has_happened_()
-                              : !text_.empty() && bytes.find(text_) != bytes.npos;
-    if (!lost) return false;
-    has_happened_ = nullptr;
+    if (!replies && (text_.empty() || bytes.find(text_) == bytes.npos)) return false;
     text_.clear();
     ++losses_;
     hang_up();
@@ -118,8 +122,9 @@ class LossyProxy {
   std::string address_;
   std::atomic<int> server_port_;
   std::atomic<int> losses_ = 0;
-  std::mutex mutex_;
+  std::mutex reply_mutex_;  ///< For `has_happened_`. Taken before `mutex_`.
   std::function<bool()> has_happened_;
+  std::mutex mutex_;
   std::string text_;
   std::vector<int> sockets_;
   std::vector<std::thread> pumps_;

@@ -165,6 +165,18 @@ TEST_P(ClientRetry, FuturesOutlastACut) {
   EXPECT_EQ(proxy_->losses(), 1);
 }
 
+TEST_P(ClientRetry, AFutureIsNotSentAgainToReadALaterWrite) {
+  const Tensor named = far().named("w");
+  // A job that is sent again at once often finds no connection yet, hence the rounds.
+  for (int old = 1; old <= 6; ++old) {
+    EXPECT_EQ(sum(named).item<double>(), 2 * old);  // The stream is now open and idle.
+    proxy_->lose_reply([&] { return eventually([&] { return w() > old; }); });
+    auto future = sum(named).get_async<double>();
+    EXPECT_EQ(reason_from([&] { far().put("w", far().full({2}, old + 1.0)); }), "OUTCOME_UNKNOWN");
+    EXPECT_EQ(reason_from([&] { future.get(); }), "NO_CONNECTION");
+  }
+}
+
 TEST_P(ClientRetry, AChainOfUnawaitedJobsOutlastsACut) {
   for (const bool loses_reply : {false, true}) {
     Tensor x = far().zeros({100'000});
