@@ -236,7 +236,8 @@ void Pipeline::give_up(Lock& lock, Ticket& ticket, Status why) {
   if (ticket.call != nullptr && (!ticket.written || ticket.oversized())) {
     remove(*ticket.call, ticket.tag)->let_go(false);
   } else if (ticket.call != nullptr) {
-    ticket.call->withdraw(ticket.tag);
+    // A job that is out of time ends by its own timeout, so that its ids hold that error too.
+    if (absl::IsCancelled(ticket.status)) ticket.call->withdraw(ticket.tag);
     leave_unattended(ticket);
   }
   if (driving_for_ == &ticket) kick();

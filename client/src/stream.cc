@@ -97,6 +97,12 @@ Status with_advice_on_credentials(const Status& refusal, const Connection& conne
 
 Status error_of_call(const grpc::Status& status, const grpc::ClientContext& context,
                      const Connection& connection, bool cancelled_here) {
+  // The server may notice the deadline first, and cancel the call.
+  if (status.error_code() == grpc::StatusCode::CANCELLED && !cancelled_here &&
+      std::chrono::system_clock::now() >= context.deadline()) {
+    return error(reason::kOutOfTime, "the call to ", connection.address(),
+                 " did not finish by its deadline");
+  }
   if (std::optional<v1::Error> details = error_trailer(context)) {
     connection.note_reached();
     details->set_code(status.error_code());
