@@ -19,11 +19,15 @@ add_library(telemat::proto ALIAS telemat_proto)
 target_include_directories(telemat_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(telemat_proto PUBLIC protobuf::libprotobuf)
 
-# Only the server links this one, since a user's program may have its own copy.
+# Only the server links these, since a user's program may have its own copies.
+set(names grpc/health/v1/health grpc/reflection/v1/reflection)
+list(TRANSFORM names APPEND .proto OUTPUT_VARIABLE protos)
+list(TRANSFORM names APPEND .pb.cc OUTPUT_VARIABLE sources)
+list(TRANSFORM names APPEND .pb.h OUTPUT_VARIABLE headers)
 add_custom_command(
-  OUTPUT grpc/health/v1/health.pb.cc grpc/health/v1/health.pb.h
+  OUTPUT ${sources} ${headers}
   COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
-          grpc/health/v1/health.proto
-  DEPENDS grpc/health/v1/health.proto)
-add_library(telemat_health_proto STATIC grpc/health/v1/health.pb.cc)
+          ${protos}
+  DEPENDS ${protos})
+add_library(telemat_health_proto STATIC ${sources})
 target_link_libraries(telemat_health_proto PUBLIC telemat::proto)

@@ -1,13 +1,19 @@
 telemat_library(plan
-  SOURCES plan/builder.cc plan/concatenate.cc plan/division.cc plan/elementwise.cc plan/epilogue.cc
-          plan/estimate.cc plan/explain.cc plan/feed.cc plan/fold.cc plan/formula.cc plan/gather.cc
-          plan/generators.cc plan/graph.cc plan/lowering.cc plan/movement.cc plan/nodes.cc
+  SOURCES plan/bookkeeping.cc plan/builder.cc plan/concatenate.cc plan/division.cc
+          plan/elementwise.cc plan/epilogue.cc plan/estimate.cc plan/explain.cc plan/feed.cc
+          plan/fold.cc plan/formula.cc plan/gather.cc plan/generators.cc plan/graph.cc
+          plan/in_place.cc plan/long_product.cc plan/lowering.cc plan/movement.cc plan/nodes.cc
           plan/outputs.cc plan/partials.cc plan/planner.cc plan/product.cc plan/reduction.cc
-          plan/reshaping.cc plan/segments.cc plan/spread.cc plan/tiler.cc plan/values.cc
-          plan/stacker.cc plan/stacking.cc plan/view.cc plan/bookkeeping.cc plan/in_place.cc plan/streaming.cc
+          plan/reshaping.cc plan/segments.cc plan/spread.cc plan/stacker.cc plan/stacking.cc
+          plan/streaming.cc plan/tiler.cc plan/tiling.cc plan/values.cc plan/view.cc
   PUBLIC telemat::core)
 
-telemat_library(store SOURCES store/leases.cc store/names.cc PUBLIC telemat::core)
+telemat_library(store
+  SOURCES store/checksum.cc store/data_folder.cc store/disk_file.cc store/leases.cc store/names.cc
+          store/recovery.cc store/roster.cc store/roster_file.cc store/stored_file.cc
+          store/tensor_file.cc
+  PUBLIC telemat::core
+  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto ZLIB::ZLIB)
 
 telemat_library(device
   SOURCES device/disk_cache.cc device/workers.cc
@@ -30,28 +36,33 @@ else()
 endif()
 
 telemat_library(scheduler
-  SOURCES scheduler/allocator.cc scheduler/direct_transfers.cc
-          scheduler/dispatch.cc scheduler/fleet.cc scheduler/gates.cc
-          scheduler/job.cc scheduler/job_answer.cc scheduler/job_memory.cc scheduler/job_queue.cc
-          scheduler/links.cc
-          scheduler/placement.cc scheduler/plan_cache.cc scheduler/prepared_plan.cc
-          scheduler/range_set.cc scheduler/replicas.cc
-          scheduler/scheduler.cc scheduler/staging.cc scheduler/transfers.cc scheduler/value.cc
+  SOURCES scheduler/allocator.cc scheduler/direct_transfers.cc scheduler/dispatch.cc
+          scheduler/fleet.cc scheduler/gates.cc scheduler/hang_watch.cc scheduler/host_store.cc
+          scheduler/job.cc scheduler/job_admission.cc scheduler/job_answer.cc
+          scheduler/job_memory.cc scheduler/job_queue.cc scheduler/line_up.cc scheduler/links.cc
+          scheduler/long_plan.cc scheduler/placement.cc scheduler/plan_cache.cc
+          scheduler/prepared_plan.cc scheduler/range_set.cc scheduler/replicas.cc
+          scheduler/scheduler.cc scheduler/shares.cc scheduler/spills.cc scheduler/staging.cc
+          scheduler/swapper.cc scheduler/transfers.cc scheduler/value.cc scheduler/victims.cc
   PUBLIC telemat::plan telemat::device)
 
 telemat_library(engine
-  SOURCES engine/admission.cc engine/direct_copies.cc
-          engine/engine.cc engine/jobs.cc engine/limits.cc engine/loop.cc
-          engine/bindings.cc engine/merger.cc engine/recipes.cc
-          engine/tensors.cc engine/uploads.cc engine/warm_up.cc
-  PUBLIC telemat::scheduler telemat::store)
+  SOURCES engine/access.cc engine/admission.cc engine/bindings.cc engine/certificates.cc
+          engine/direct_copies.cc engine/disk.cc engine/durables.cc engine/engine.cc
+          engine/job_desk.cc engine/job_runner.cc engine/job_stops.cc engine/job_summary.cc
+          engine/job_table.cc engine/job_waits.cc engine/jobs.cc engine/limits.cc
+          engine/load_line.cc engine/loads.cc engine/loop.cc engine/merger.cc engine/name_changes.cc
+          engine/planning.cc engine/queue_room.cc engine/recipes.cc engine/saves.cc
+          engine/tensors.cc engine/uploads.cc engine/warm_up.cc engine/watchdog.cc
+  PUBLIC telemat::scheduler telemat::store
+  PRIVATE spdlog::spdlog OpenSSL::SSL)
 
 telemat_library(rpc
-  SOURCES rpc/call.cc rpc/compute_service.cc rpc/crew.cc rpc/health_service.cc rpc/job_messages.cc rpc/outbox.cc rpc/pipeline.cc
-          rpc/rpc_server.cc rpc/status_service.cc
-          rpc/tensor_service.cc rpc/transfers.cc
+  SOURCES rpc/call.cc rpc/compute_service.cc rpc/crew.cc rpc/health_service.cc rpc/job_messages.cc
+          rpc/job_service.cc rpc/outbox.cc rpc/pipeline.cc rpc/reflection_service.cc
+          rpc/rpc_server.cc rpc/status_service.cc rpc/tensor_service.cc rpc/tls.cc rpc/transfers.cc
   PUBLIC telemat::engine
-  PRIVATE telemat::wire telemat_health_proto gRPC::grpc++_reflection spdlog::spdlog)
+  PRIVATE telemat::wire telemat_health_proto spdlog::spdlog OpenSSL::SSL)
 
 # GCC takes a StatusOr in a coroutine's frame for uninitialized.
 target_compile_options(telemat_rpc PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
@@ -62,17 +73,26 @@ telemat_library(local
   PUBLIC telemat::engine
   PRIVATE telemat::wire)
 
-telemat_library(http SOURCES http/http_server.cc PUBLIC telemat::engine PRIVATE httplib::httplib anl)
+telemat_library(http
+  SOURCES http/http_server.cc
+  PUBLIC telemat::engine PRIVATE httplib::httplib anl OpenSSL::SSL)
 
 telemat_library(setup
-  SOURCES setup/address.cc setup/flags.cc setup/logging.cc
+  SOURCES setup/address.cc setup/flags.cc setup/logging.cc setup/security.cc setup/sizes.cc
+          setup/token_command.cc
   PUBLIC telemat::engine
   PRIVATE CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json absl::time)
 
+telemat_library(process
+  SOURCES process/events.cc process/process.cc process/restart.cc process/services.cc
+          process/supervisor.cc
+  PUBLIC telemat::setup
+  PRIVATE telemat::rpc telemat::http telemat::local telemat::wire spdlog::spdlog
+          nlohmann_json::nlohmann_json)
+
 telemat_program(telemat-server
   SOURCES main.cc
-  LIBRARIES telemat::setup telemat::rpc telemat::http telemat::wire telemat::cpu_device
-            telemat::cuda_device telemat::local spdlog::spdlog)
+  LIBRARIES telemat::process telemat::cpu_device telemat::cuda_device spdlog::spdlog)
 
 find_package(mimalloc CONFIG QUIET)
 if(mimalloc_FOUND AND NOT TELEMAT_SANITIZE)

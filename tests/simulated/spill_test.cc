@@ -67,39 +67,39 @@ class SpillTest : public ::testing::Test {
   bool closed_ = false;
 };
 
-using Indices = std::vector<std::size_t>;
+using Away = std::vector<std::size_t>;
 
 TEST_F(SpillTest, TheLeastRecentlyUsedGoFirst) {
   add({300, 300, 300});
   EXPECT_EQ(spilled(), 0);
   expect_sum(0);
   add({300});
-  EXPECT_EQ(away(), Indices{1});
+  EXPECT_EQ(away(), Away{1});
   expect_bytes(2);
   add({500});
-  EXPECT_EQ(away(), (Indices{0, 1, 3}));
+  EXPECT_EQ(away(), (Away{0, 1, 3}));
   EXPECT_EQ(spilled(), 900 * kKiB);
   EXPECT_EQ(rig_.total(&DeviceStatus::memory_used_bytes), 800 * kKiB);
 }
 
 TEST_F(SpillTest, NoneGoesNeedlessly) {
   add({10, 600, 400, 500});
-  EXPECT_EQ(away(), Indices{1});
+  EXPECT_EQ(away(), Away{1});
 }
 
 TEST_F(SpillTest, ADownloadLeavesItOnTheHostAndAJobBringsItBack) {
   add({600, 600});
   expect_bytes(0);
-  EXPECT_EQ(away(), Indices{0});
+  EXPECT_EQ(away(), Away{0});
   expect_sum(0);
-  EXPECT_EQ(away(), Indices{1});
+  EXPECT_EQ(away(), Away{1});
   expect_bytes(0);
 }
 
 TEST_F(SpillTest, AJobThatOnlyNamesItLeavesItOnTheHost) {
   add({600, 600});
   EXPECT_EQ(rig_.run({{held_[0]}, {}, {{0, kKept}}}).held().value, held_[0].value);
-  EXPECT_EQ(away(), Indices{0});
+  EXPECT_EQ(away(), Away{0});
 }
 
 TEST_F(SpillTest, DirectCopiesAndRepeatedChunksWork) {
@@ -123,9 +123,9 @@ TEST_F(SpillTest, AJobMakesRoomButNotFromItsOwnInputs) {
   add({300, 300, 300});
   expect_sum(1);
   held_.push_back(rig_.run(doubling(held_[0])).held());
-  EXPECT_EQ(away(), Indices{2});
+  EXPECT_EQ(away(), Away{2});
   EXPECT_EQ(sum_in(rig_.run(working_in(1000))), 1000 * kKiB);
-  EXPECT_EQ(away(), (Indices{0, 1, 2, 3}));
+  EXPECT_EQ(away(), (Away{0, 1, 2, 3}));
 }
 
 TEST_F(SpillTest, AJobThatNoDeviceHoldsIsRefusedAtOnce) {
@@ -142,8 +142,8 @@ TEST_F(SpillTest, AQueueOverMoreThanFitsGetsThroughWithOneReturnAJob) {
   for (std::size_t i = 0; i < 9; ++i)
     answers.push_back(&rig_.submit(by(i % 2 == 0 ? "a" : "b", summing(held_[i % 3]))));
   int returns = 0;
-  for (Indices before = away(); rig_.advance() != Pace::kIdle; nudge(1)) {
-    const Indices now = away();
+  for (Away before = away(); rig_.advance() != Pace::kIdle; nudge(1)) {
+    const Away now = away();
     returns += std::ranges::includes(now, before) ? 0 : 1;
     before = now;
   }
@@ -283,7 +283,7 @@ TEST_F(BoundedSpillTest, RefusesWhatWouldNotFitAndSpillsNothing) {
 
 TEST_F(BoundedSpillTest, PassesOverSmallTensorsThatWouldFillTheHost) {
   add({100, 650, 900});
-  EXPECT_EQ(away(), Indices{1});
+  EXPECT_EQ(away(), Away{1});
 }
 
 TEST_F(BoundedSpillTest, ATensorThatCannotReturnCanStillBeRead) {
@@ -311,7 +311,7 @@ TEST_F(NodeSpillTest, AnUploadTakesTheDeviceOfTheOldestTensor) {
   add({900, 900, 900, 900});
   expect_sum(0);
   add({900});
-  EXPECT_EQ(away(), Indices{1});
+  EXPECT_EQ(away(), Away{1});
   EXPECT_EQ(devices_of(held_[4]), devices_of(held_[1]));
 }
 
@@ -324,12 +324,12 @@ TEST_F(NodeSpillTest, AShardedTensorReturnsToItsExtentsAndGivesTheSameBits) {
   const std::vector<Extent> extents = held_[0].value->extents();
   const Answer& before = rig_.run(summing(held_[0]));
   add({900}, {2});
-  EXPECT_EQ(away(), Indices{0});
+  EXPECT_EQ(away(), Away{0});
   EXPECT_EQ(rig_.total(&DeviceStatus::memory_used_bytes), 900 * kKiB);
   expect_bytes(0);
   EXPECT_TRUE(std::ranges::equal(rig_.run(summing(held_[0])).bytes(), before.bytes()));
   EXPECT_EQ(held_[0].value->extents(), extents);
-  EXPECT_EQ(away(), Indices{1});
+  EXPECT_EQ(away(), Away{1});
 }
 
 TEST_F(NodeSpillTest, ReplicasGoWithTheirTensor) {
