@@ -75,7 +75,8 @@ telemat_library(local
 
 telemat_library(http
   SOURCES http/http_server.cc
-  PUBLIC telemat::engine PRIVATE httplib::httplib anl OpenSSL::SSL)
+  PUBLIC telemat::engine
+  PRIVATE httplib::httplib anl OpenSSL::SSL)
 
 telemat_library(setup
   SOURCES setup/address.cc setup/flags.cc setup/logging.cc setup/security.cc setup/sizes.cc

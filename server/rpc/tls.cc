@@ -51,8 +51,9 @@ class RenewingCredentials final : public Base {
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     }
     const grpc_ssl_pem_key_cert_pair pair{now->key.c_str(), now->chain.c_str()};
-    *config = grpc_ssl_server_certificate_config_create(
-        now->client_ca ? now->client_ca->c_str() : nullptr, &pair, 1);
+    // gRPC 1.51 aborts without roots, even where no client is asked for a certificate.
+    const std::string& roots = now->client_ca ? *now->client_ca : now->chain;
+    *config = grpc_ssl_server_certificate_config_create(roots.c_str(), &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 
