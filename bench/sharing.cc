@@ -126,14 +126,14 @@ std::vector<double> latencies_on_a_timer(const Client& gpu, SharingClock::time_p
       if (!next) return seconds;
       const std::vector<float> c = next->answer.get();
       const std::chrono::duration<double> latency = SharingClock::now() - next->due;
-      if (next->due < end) seconds.push_back(latency.count());
+      if (job == 0 || next->due < end) seconds.push_back(latency.count());
       products.check(job, c);
     }
   });
   prctl(PR_SET_TIMERSLACK, 1000);
   try {
     auto due = SharingClock::now();
-    for (std::size_t job = 0; more(); ++job, due += std::chrono::milliseconds{1}) {
+    for (std::size_t job = 0; job == 0 || more(); ++job, due += std::chrono::milliseconds{1}) {
       std::this_thread::sleep_until(due);
       hand_over(Sent{due, products.record(gpu, job).get_async<float>()});
     }

@@ -198,6 +198,7 @@ TEST(Fairness, AQueueOfLikeJobsEndsOneByOneAndNotAllAtLast) {
   for (const bool one_connection : {true, false}) {
     Shop shop;
     std::vector<const Customer*> customers;
+    customers.reserve(60);
     for (int i = 0; i < 60; ++i) {
       // Three slices each on one connection, and many short launches each on their own.
       customers.push_back(&shop.add({.sender = {"a", one_connection ? "" : std::to_string(i)},

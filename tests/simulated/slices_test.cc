@@ -104,6 +104,7 @@ TEST(Slices, LopsidedOperationsAreCutAndGiveTheirAnswers) {
     for (const Node& node : made.nodes) {
       std::vector<Plain> operands;
       std::vector<ValueType> types;
+      types.reserve(node.operands.size());
       for (const std::size_t operand : node.operands) {
         types.push_back({operands.emplace_back(values[operand]).type});
       }

@@ -139,6 +139,7 @@ TEST_F(SpillTest, AJobThatNoDeviceHoldsIsRefusedAtOnce) {
 TEST_F(SpillTest, AQueueOverMoreThanFitsGetsThroughWithOneReturnAJob) {
   add({600, 600, 600});
   std::vector<const Answer*> answers;
+  answers.reserve(9);
   for (std::size_t i = 0; i < 9; ++i)
     answers.push_back(&rig_.submit(by(i % 2 == 0 ? "a" : "b", summing(held_[i % 3]))));
   int returns = 0;
