@@ -125,12 +125,4 @@ Status check_no_cycle(std::span<const SlotRef> inputs, std::span<const SlotRef> 
   return OkStatus();
 }
 
-std::vector<NameWrite> name_writes(const Program& program) {
-  std::vector<NameWrite> writes;
-  for (const Output& output : program.outputs) {
-    if (const auto* write = std::get_if<NameWrite>(&output.destination)) writes.push_back(*write);
-  }
-  return writes;
-}
-
 }  // namespace telemat

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "core/inference.h"
 #include "server/engine/limits.h"
@@ -31,7 +30,5 @@ StatusOr<std::size_t> check_reply(const Program& program, std::span<const ValueT
 
 /// Refuses a job that would wait for one of its own outputs, directly or through other jobs.
 Status check_no_cycle(std::span<const SlotRef> inputs, std::span<const SlotRef> outputs);
-
-std::vector<NameWrite> name_writes(const Program& program);
 
 }  // namespace telemat

@@ -47,17 +47,6 @@ StatusOr<ValueType> look_up(EngineState& state, JobRecord& job, std::size_t inpu
   return ValueType{resident.info.type};
 }
 
-Status load_inputs(EngineState& state, JobRecord& job) {
-  for (std::size_t i = 0; i < job.inputs.size(); ++i) {
-    const auto* ref = std::get_if<TensorRef>(&job.program.inputs[i]);
-    const auto* name = ref != nullptr ? std::get_if<NamedId>(&ref->id) : nullptr;
-    if (name == nullptr || std::holds_alternative<ValueRef>(job.inputs[i])) continue;
-    ASSIGN_OR_RETURN(Resident resident, state.durables.load(job.sender.tenant, *name));
-    job.inputs[i] = std::move(resident.value);
-  }
-  return OkStatus();
-}
-
 const TensorType& output_type(const JobRecord& job, std::size_t output) {
   return job.recipe->types[job.program.outputs[output].value].tensor;
 }
@@ -153,18 +142,12 @@ StatusOr<std::vector<ValueType>> look_up_inputs(EngineState& state, JobRecord& j
   return types;
 }
 
-Status check_writes(EngineState& state, const JobRecord& job) {
-  const NamedResults results = named_results(job, nullptr);
-  if (results.writes.empty()) return OkStatus();
-  return state.durables.check(job.sender.tenant, results).status();
-}
-
-Status link_slots(EngineState& state, JobRecord& job) {
-  RETURN_IF_ERROR(load_inputs(state, job));
+Status link_to_store(EngineState& state, JobRecord& job) {
   std::uint64_t disk_bytes = 0;
   if (const NamedResults results = named_results(job, nullptr); !results.writes.empty()) {
     ASSIGN_OR_RETURN(disk_bytes, state.durables.check(job.sender.tenant, results));
   }
+  if (job.program.explain) return OkStatus();
   RETURN_IF_ERROR(link_leased(state, job));
   job.disk_bytes = disk_bytes;
   state.durables.reserve(job.sender.tenant, disk_bytes);

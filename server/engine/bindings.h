@@ -8,15 +8,14 @@
 
 namespace telemat {
 
-/// The types of the job's inputs. It reads all the names now, and so sees one snapshot.
+/// The types of the job's inputs. It reads all the names now, and so sees one snapshot, if the
+/// durable ones that lack a value are asked for in this turn too.
 StatusOr<std::vector<ValueType>> look_up_inputs(EngineState& state, JobRecord& job);
 
-/// Whether the job's names could be written now. It needs the job's recipe.
-Status check_writes(EngineState& state, const JobRecord& job);
-
-/// The last step of acceptance, in the same turn as those two. It starts to load the durable
-/// inputs, takes hold of the leased ones, promises the leased outputs and reserves disk quota.
-Status link_slots(EngineState& state, JobRecord& job);
+/// The last step of acceptance, which needs the job's recipe. It checks that the job's names could
+/// be written now. Unless the job only explains, it then takes hold of the leased inputs, promises
+/// the leased outputs and reserves disk quota.
+Status link_to_store(EngineState& state, JobRecord& job);
 
 /// Gives back the disk quota of a job that ends without a commit. It is harmless for any other.
 void release_disk(EngineState& state, JobRecord& job);

@@ -52,6 +52,11 @@ void Disk::remove_retired(const Tenant& tenant, StoredFile& file, std::function<
   run(Line::kWrites, tenant, remove, [then = std::move(then)](const Status&) { then(); });
 }
 
+void Disk::end_load(StoredFile& file) {
+  --file.loads;
+  if (file.retired) remove_retired(file.header.tenant, file, [] {});
+}
+
 ByteRange Disk::block_at(const Value& value, std::uint64_t offset) const {
   return {offset, std::min(block_bytes_, value.extent_at(offset).bytes.end() - offset)};
 }

@@ -31,6 +31,8 @@ class Disk {
 
   /// Removes a file that no name has any longer, or leaves that to the last load of it.
   void remove_retired(const Tenant& tenant, StoredFile& file, std::function<void()> then);
+  /// For each that was counted in the file's `loads`.
+  void end_load(StoredFile& file);
 
   /// Says that something may be able to go on, and so asks for Durables::advance.
   void stir() { stirred_ = true; }

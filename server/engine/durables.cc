@@ -6,6 +6,7 @@
 
 #include "server/engine/loads.h"
 #include "server/engine/name_changes.h"
+#include "server/plan/tiler.h"
 
 namespace telemat {
 namespace {
@@ -92,15 +93,26 @@ void Durables::advance() {
 
 bool Durables::can_advance() const { return parts_ != nullptr && parts_->disk.stirred(); }
 
-StatusOr<Resident> Durables::load(const Tenant& tenant, const NamedId& id) {
+void Durables::load(const Tenant& tenant, const NamedId& id, Completion<Resident> done,
+                    const Interest& interest) {
   StatusOr<Resident> found = state_.names.find(tenant, id);
-  if (!found.ok() || found->file == nullptr) return found;
+  if (!found.ok() || found->file == nullptr) return done(std::move(found));
   found->file->last_use = state_.loop.now();
-  if (found->value != nullptr && found->value->failure().ok()) return found;
-  RETURN_IF_ERROR(parts_->closed);
+  if (found->value != nullptr && found->value->failure().ok()) return done(std::move(found));
+  if (!parts_->closed.ok()) return done(parts_->closed);
   state_.names.unload(*found->file, std::exchange(found->value, nullptr).get());
-  RETURN_IF_ERROR(parts_->loads.start(found->file));
-  return state_.names.find(tenant, id);
+  auto loading = [unloaded = *found, done = std::move(done)](const StatusOr<ValueRef>& value) {
+    if (!value.ok()) return done(value.status());
+    Resident resident = unloaded;
+    resident.value = *value;
+    resident.info.shards = shards_of(resident.info.type, (*value)->extents());
+    done(std::move(resident));
+  };
+  parts_->loads.request(found->file, std::move(loading), interest);
+}
+
+std::shared_ptr<const void> Durables::hold_load(const Value& value) const {
+  return parts_ != nullptr ? parts_->loads.ticket_of(value) : nullptr;
 }
 
 StatusOr<std::uint64_t> Durables::check(const Tenant& tenant, const NamedResults& results) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/program.h"
+#include "core/waiters.h"
 #include "server/store/resident.h"
 #include "telemat/status.h"
 
@@ -43,8 +44,13 @@ class Durables {
   void advance();
   bool can_advance() const;
 
-  /// As Names::find, but a durable tensor gets a value, which is pending while it loads.
-  StatusOr<Resident> load(const Tenant& tenant, const NamedId& id);
+  /// As Names::find does now, but a durable tensor gets a value, which is pending while it loads.
+  /// It completes at once unless that must wait for room, and never inside the scheduler.
+  void load(const Tenant& tenant, const NamedId& id, Completion<Resident> done,
+            const Interest& interest);
+  /// Null unless the value is being loaded. While this is held, later loads that lack room wait, so
+  /// its holder must not wait for them, or for a client. It may be dropped only within a turn.
+  std::shared_ptr<const void> hold_load(const Value& value) const;
 
   /// Whether the writes could be made now, and if so how much more disk the tenant would use.
   StatusOr<std::uint64_t> check(const Tenant& tenant, const NamedResults& results) const;

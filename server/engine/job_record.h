@@ -21,7 +21,7 @@ struct JobFlow {
 using FlowRef = std::shared_ptr<JobFlow>;
 
 enum class JobStage : std::uint8_t {
-  kWaiting,     ///< For a leased id, or for the rest of an upload.
+  kWaiting,     ///< For a leased id, room for a load, or the rest of an input.
   kInLine,      ///< The Merger has it.
   kMerged,      ///< It is part of a job that the scheduler has.
   kScheduled,   ///< The scheduler has it.
@@ -60,6 +60,8 @@ struct JobRecord {
   std::vector<SlotRef> input_slots{};       ///< By input; null unless it is leased.
   std::vector<SlotRef> output_slots{};      ///< By output; likewise.
   std::size_t inputs_ready = 0;
+  std::size_t unloaded_inputs = 0;                   ///< Durable ones that have no value yet.
+  std::vector<std::shared_ptr<const void>> loads{};  ///< See Durables::hold_load.
 
   bool ended() const { return stage == JobStage::kEnded; }
 };

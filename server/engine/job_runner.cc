@@ -36,6 +36,25 @@ JobResult outline_of_result(const Recipe& recipe, const JobReport& report) {
 
 }  // namespace
 
+void JobRunner::begin(const RecordRef& job) {
+  job->unloaded_inputs = 1;  // Until all have been asked for.
+  for (std::size_t i = 0; !job->ended() && i < job->inputs.size(); ++i) {
+    const auto* ref = std::get_if<TensorRef>(&job->program.inputs[i]);
+    const auto* name = ref != nullptr ? std::get_if<NamedId>(&ref->id) : nullptr;
+    if (name == nullptr || std::holds_alternative<ValueRef>(job->inputs[i])) continue;
+    ++job->unloaded_inputs;
+    const auto take = [this, i, weak = std::weak_ptr(job)](const StatusOr<Resident>& found) {
+      const RecordRef held = weak.lock();
+      if (held == nullptr || held->ended()) return;
+      if (!found.ok()) return finish(held, found.status());
+      held->inputs[i] = found->value;
+      if (--held->unloaded_inputs == 0) resume(held);
+    };
+    state_.durables.load(job->sender.tenant, *name, take, job);
+  }
+  if (!job->ended() && --job->unloaded_inputs == 0) resume(job);
+}
+
 void JobRunner::resume(const RecordRef& job) {
   for (std::size_t& i = job->inputs_ready; i < job->input_slots.size(); ++i) {
     const SlotRef slot = job->input_slots[i];
@@ -57,6 +76,7 @@ void JobRunner::resume(const RecordRef& job) {
 
 void JobRunner::start(const RecordRef& job) {
   Value* unfinished = job->program.explain ? nullptr : first_unfinished_input(*job);
+  if (unfinished != nullptr && job->loads.empty()) hold_loads(*job);
   if (unfinished != nullptr && !room_.take_early_place(*job)) {
     const auto ripen = [this, weak = std::weak_ptr(job)](const Status&) {
       if (RecordRef held = weak.lock()) ripe_.push_back(std::move(held));
@@ -65,6 +85,17 @@ void JobRunner::start(const RecordRef& job) {
   }
   job->stage = JobStage::kInLine;
   if (!merger_.add(job)) run_alone(job);
+}
+
+void JobRunner::hold_loads(JobRecord& job) {
+  for (const JobRequest::Input& input : job.inputs) {
+    const auto* value = std::get_if<ValueRef>(&input);
+    if (value == nullptr || (*value)->whole()) continue;
+    // Otherwise it is an upload, whose client no load should have to wait for.
+    if (job.loads.emplace_back(state_.durables.hold_load(**value)) == nullptr) {
+      return job.loads.clear();
+    }
+  }
 }
 
 void JobRunner::stop(const RecordRef& job, const Status& why) {
@@ -222,6 +253,7 @@ void JobRunner::finish(const RecordRef& job, StatusOr<JobResult> result) {
 void JobRunner::end(JobRecord& job, const StatusOr<JobResult>& result) {
   job.stage = JobStage::kEnded;
   job.inputs.clear();
+  job.loads.clear();
   job.input_slots.clear();
   job.output_slots.clear();
   on_end_(job, result);

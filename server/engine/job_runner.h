@@ -7,7 +7,7 @@
 
 namespace telemat {
 
-/// Takes an accepted job to its answer: waits for its leased inputs, merges it with its like, hands
+/// Takes an accepted job to its answer: waits for its inputs, merges it with its like, hands
 /// it to the scheduler, and commits its results. All of it needs a turn.
 class JobRunner {
  public:
@@ -22,8 +22,8 @@ class JobRunner {
         on_end_(std::move(on_end)),
         merger_(state.devices.size()) {}
 
-  /// Somebody else must own the job until it ends.
-  void resume(const RecordRef& job);
+  /// In the turn that accepted it. Somebody else must own the job until it ends.
+  void begin(const RecordRef& job);
 
   /// The job fails with `why`, unless it is committing or was stopped before: at once, or if the
   /// scheduler has it alone, when its steps have left the devices.
@@ -33,7 +33,9 @@ class JobRunner {
   bool can_advance() const { return merger_.has_batch() || !ripe_.empty(); }
 
  private:
+  void resume(const RecordRef& job);
   void start(const RecordRef& job);
+  void hold_loads(JobRecord& job);
   JobRequest request_for(const JobRecord& job, const RecipeRef& recipe);
   void run_alone(const RecordRef& job, Merger::Batch batch = {});
   void conclude(const RecordRef& job, StatusOr<JobOutcome> outcome);

@@ -103,8 +103,7 @@ Status Jobs::accept(JobRecord& job) {
   ASSIGN_OR_RETURN(std::vector<ValueType> inputs, look_up_inputs(state_, job));
   ASSIGN_OR_RETURN(job.recipe, recipes_.check(job.sender.tenant, job.program, std::move(inputs)));
   RETURN_IF_ERROR(job.recipe->reply_bytes.status());
-  RETURN_IF_ERROR(check_writes(state_, job));
-  return job.program.explain ? OkStatus() : link_slots(state_, job);
+  return link_to_store(state_, job);
 }
 
 void Jobs::begin(const RecordRef& job) {
@@ -112,7 +111,7 @@ void Jobs::begin(const RecordRef& job) {
     deadlines_.emplace_hint(deadlines_.end(), std::pair{job->deadline, job->number}, job.get());
   }
   // One that is late already is not even planned: the advance stops it.
-  if (job->deadline > state_.loop.now()) runner_.resume(job);
+  if (job->deadline > state_.loop.now()) runner_.begin(job);
 }
 
 void Jobs::retire(JobRecord& job, const StatusOr<JobResult>& result) {

@@ -6,44 +6,24 @@
 
 namespace telemat {
 
-/// Durable tensors that nothing is using make way, since they can be loaded again.
-StatusOr<ValueRef> Loads::allocate(const FileHeader& header) {
-  const auto attempt = [&] {
-    return state_.scheduler->allocate(header.tenant, header.type, {.shard = header.sharded});
-  };
-  StatusOr<ValueRef> value = attempt();
-  if (value.ok()) return value;
-  std::uint64_t most_bytes = 0;
-  for (const auto& device : state_.devices) most_bytes += device->capacity_bytes();
-  most_bytes =
-      std::min(most_bytes, state_.terms_of(header.tenant).memory_bytes.value_or(most_bytes));
-  if (header.type.size_bytes() > most_bytes) return value;
-
-  for (const Resident* idle : state_.names.idle_durables()) {
-    const bool own = idle->file->header.tenant == header.tenant;
-    const bool helps = has_reason(value.status(), reason::kOutOfMemory) ||
-                       (own && has_reason(value.status(), reason::kQuotaExceeded));
-    if (!helps) continue;
-    state_.names.unload(*idle->file, idle->value.get());
-    value = attempt();
-    if (value.ok()) break;
-  }
-  return value;
+void Loads::start(const StoredRef& file, const ValueRef& value, LoadLine::Ticket ticket) {
+  state_.names.loaded(*file, value, shards_of(file->header.type, value->extents()));
+  if (value->whole()) return;  // It has no elements.
+  ++file->loads;
+  loads_.push_back({file, value});
+  tickets_.emplace(value.get(), std::move(ticket));
+  value->when_settled([this](const Status&) { disk_.stir(); });
+  disk_.stir();
 }
 
-Status Loads::start(const StoredRef& file) {
-  const StatusOr<ValueRef> value = allocate(file->header);
-  if (!value.ok()) return in_context("cannot load " + quote(file->header.name), value.status());
-  state_.names.loaded(*file, *value, shards_of(file->header.type, (*value)->extents()));
-  if ((*value)->whole()) return OkStatus();  // It has no elements.
-  ++file->loads;
-  loads_.push_back({file, *value});
-  disk_.stir();
-  return OkStatus();
+LoadLine::Ticket Loads::ticket_of(const Value& value) const {
+  const auto found = tickets_.find(&value);
+  return found != tickets_.end() ? found->second : nullptr;
 }
 
 void Loads::advance() {
   loads_.remove_if([&](Load& load) { return retire(load); });
+  line_.advance();
   for (bool moved = true; moved;) {
     std::list<Load> served;
     for (auto next = loads_.begin(); next != loads_.end();) {
@@ -159,7 +139,7 @@ bool Loads::retire(Load& load) {
   if (load.waiting || load.blocks > 0) return false;
   const bool failed = !load.value->failure().ok();
   const bool abandoned = load.value.use_count() == 1;
-  if (!failed && !abandoned && load.next < load.value->size_bytes()) return false;
+  if (!failed && !abandoned && !load.value->whole()) return false;
   if (failed) state_.names.unload(*load.file, load.value.get());
   if (load.admitted) {
     files_.give_back(load.tenant());
@@ -169,12 +149,13 @@ bool Loads::retire(Load& load) {
     };
     disk_.run(Disk::Line::kReads, load.tenant(), std::move(close), [](const Status&) {});
   }
-  --load.file->loads;
-  if (load.file->retired) disk_.remove_retired(load.tenant(), *load.file, [] {});
+  tickets_.erase(load.value.get());
+  disk_.end_load(*load.file);
   return true;
 }
 
 void Loads::fail_all(const Status& status) {
+  line_.fail_all(status);
   for (Load& load : loads_) {
     if (!load.value->whole()) fail(load, status);
   }

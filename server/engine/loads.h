@@ -1,8 +1,10 @@
 #pragma once
 
 #include <list>
+#include <map>
 
 #include "server/engine/disk.h"
+#include "server/engine/load_line.h"
 #include "server/store/checksum.h"
 
 namespace telemat {
@@ -11,14 +13,22 @@ namespace telemat {
 /// until the checksum is known to match, so a damaged value is never whole. All of it needs a turn.
 class Loads {
  public:
-  Loads(EngineState& state, Disk& disk) : state_(state), disk_(disk), files_(disk.open_files()) {}
+  Loads(EngineState& state, Disk& disk)
+      : state_(state),
+        disk_(disk),
+        files_(disk.open_files()),
+        line_(state, disk, std::bind_front(&Loads::start, this)) {}
 
   /// Gives the file's name a pending value. It loses that again if the load fails.
-  Status start(const StoredRef& file);
+  void request(const StoredRef& file, LoadLine::Answer answer, const Interest& interest) {
+    line_.request(file, std::move(answer), interest);
+  }
+  /// Null unless the value is being loaded.
+  LoadLine::Ticket ticket_of(const Value& value) const;
 
   void advance();
   void fail_all(const Status& status);
-  bool idle() const { return loads_.empty(); }
+  bool idle() const { return line_.idle() && loads_.empty(); }
 
  private:
   struct Load {
@@ -34,7 +44,7 @@ class Loads {
     const Tenant& tenant() const { return file->header.tenant; }
   };
 
-  StatusOr<ValueRef> allocate(const FileHeader& header);
+  void start(const StoredRef& file, const ValueRef& value, LoadLine::Ticket ticket);
   bool step(Load& load);
   void await_memory(Load& load);
   void open(Load& load);
@@ -46,6 +56,8 @@ class Loads {
   EngineState& state_;
   Disk& disk_;
   Ration files_;
+  LoadLine line_;
+  std::map<const Value*, LoadLine::Ticket> tickets_;  ///< One for each load.
   std::list<Load> loads_;  ///< The one that had the last block is at the back.
   std::size_t blocks_ = 0;
 };

@@ -38,7 +38,8 @@ Status check_range(const char* what, ByteRange range, const TensorType& type) {
 void when_found(EngineState& state, const Tenant& tenant, const TensorRef& ref,
                 const Completion<Pin>& done, const Interest& interest) {
   if (const auto* name = std::get_if<NamedId>(&ref.id)) {
-    return done(pin_of(state.durables.load(tenant, *name), ref, nullptr));
+    auto pin = [ref, done](const StatusOr<Resident>& found) { done(pin_of(found, ref, nullptr)); };
+    return state.durables.load(tenant, *name, std::move(pin), interest);
   }
   const StatusOr<SlotRef> slot =
       state.leases.find_or_await(tenant, std::get<LeasedId>(ref.id), state.loop.now());

@@ -177,9 +177,11 @@ void Names::note_damage(const StoredRef& file) {
 }
 
 std::vector<const Resident*> Names::idle_durables() const {
+  std::map<const Value*, std::int64_t> names_of;
+  for (const Resident* resident : loaded_) ++names_of[resident->value.get()];
   std::vector<const Resident*> idle;
   for (const Resident* resident : loaded_) {
-    if (resident->value.use_count() == 1) idle.push_back(resident);
+    if (resident->value.use_count() == names_of[resident->value.get()]) idle.push_back(resident);
   }
   std::ranges::sort(idle, {}, [](const Resident* resident) {
     return std::pair{resident->file->last_use, resident->info.generation};

@@ -178,6 +178,34 @@ def test_idle_durable_tensors_make_way_for_a_load(node, folder):
 
 
 @on_cpu
+def test_a_value_under_two_durable_names_makes_way_too(node, folder):
+    for generation, name in enumerate("ab", 1):
+        folder.write(name, generation, LARGE + generation)
+    client = node.start(device_memory="12MiB")
+    client.put("twin", named("a"), durable=True)
+    assert [client.reduce("min", named(name)) for name in ("b", "twin")] == [2, 1]
+
+
+@on_cpu
+@pytest.mark.parametrize("spill", ["0", "64MiB"])
+def test_loads_that_do_not_fit_together_take_turns(node, folder, spill):
+    for generation, name in enumerate("abcde", 1):
+        folder.write(name, generation, LARGE + generation)
+    client = node.start(device_memory="12MiB", spill_memory=spill)
+    pipeline = OpenPipeline(client)
+    least = [{"operands": [0], "reduce": {"op": "REDUCE_OP_MIN"}}]
+    *reads, both, _ = pipeline.run(
+        *(job([named(name)], least) for name in "abbc"),
+        job([named("d"), named("e")], [add_node(0, 1)], [(2, named("sum"))]),
+        job([X], outputs=[(0, named("c"))]),  # The job that waits still reads the old one.
+    )
+    assert [from_data(response_of(read).results[0].data) for read in reads] == [1, 2, 2, 3]
+    assert_failed(both, "OUT_OF_MEMORY")
+    pipeline.finish()
+    wait_for(folder.endings, [LIVE] * 5)
+
+
+@on_cpu
 def test_loads_wait_for_spills_and_spilled_tensors_can_be_saved(node, folder):
     for generation, name in enumerate("abc", 1):
         folder.write(name, generation, LARGE + generation)
