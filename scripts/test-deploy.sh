@@ -27,7 +27,7 @@ if [ "${1:-}" = quick ]; then
   selection=(-m 'not slow')
   shift
 else
-  packages+=(buildah mmdebstrap)
+  packages+=(buildah mmdebstrap procps xz-utils)
 fi
 apt_install "${packages[@]}"
 unpack_prometheus "$cache/prometheus"

@@ -1,0 +1,7 @@
+# Added to compose.yaml, this serves from the CPU.
+services:
+  server:
+    image: telemat:cpu
+    build:
+      target: cpu
+    deploy: !reset null
