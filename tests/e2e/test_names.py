@@ -148,7 +148,7 @@ def fill(client, name, value, mebibytes):
 
 def test_a_download_keeps_its_value_through_a_replace_and_a_delete(server, client):
     generation = fill(client, "x", 1, 64)
-    with server.connect() as reader:
+    with server.connect(fixed_window=True) as reader:
         stream = reader.start_download(named("x"))
         first = next(stream)
         fill(client, "x", 2, 64)

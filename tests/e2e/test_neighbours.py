@@ -12,7 +12,7 @@ from refusals import assert_failed, assert_refusal, refused
 from rpc_client import OpenUpload, chunks, header
 from samples import random_array, seeded
 from tensors import KIB, MIB, from_data, type_of
-from waiting import wait_for
+from waiting import BRIEF, wait_for
 
 X = np.arange(4, dtype=np.float32)
 MOST_JOBS, MOST_RELEASES = 16384, 65536
@@ -22,13 +22,13 @@ pytestmark = on_backends(cpu=BACKENDS["cpu"], cuda=BACKENDS["cuda"])
 
 @pytest.fixture
 def pair_with(backend, start_server):
-    """Gives two clients of a server whose timeouts outlast the calls' deadlines."""
+    """Gives a client that may stall and another, of a server whose timeouts outlast the calls."""
     clients = []
 
     def start(**flags):
         patient = {"transfer_timeout": "600s", "pending_timeout": "600s"}
         server = start_server(**backend.flags | patient | flags)
-        clients.extend([server.connect(), server.connect()])
+        clients.extend([server.connect(fixed_window=True), server.connect()])
         return clients[-2:]
 
     yield start
@@ -112,7 +112,8 @@ def tie_up_memory(client, row_ref):
 
 
 def test_an_upload_does_not_stall_while_another_of_its_lease_awaits_memory(client_with):
-    client = client_with(device_memory="64MiB", transfer_timeout="700ms")
+    client = client_with(device_memory="64MiB", transfer_timeout=BRIEF)
+    payload = chunks(NEEDY.tobytes())  # Making it takes time, which would count as a stall.
     lease, row, clock = client.open_lease(), *(leased(client.open_lease(), 1) for _ in range(2))
     placed, needy = leased(lease, 1), leased(lease, 2)
     holder = tie_up_memory(client, row)
@@ -123,12 +124,12 @@ def test_an_upload_does_not_stall_while_another_of_its_lease_awaits_memory(clien
     client.upload(row, ROW)
     holder.result()
     assert_same(client.download(client.upload(placed, X)), X)
-    client.upload(needy, NEEDY)
+    assert client.send(header(needy, type_of(NEEDY)), *payload).complete
     assert_same(from_data(reader.result().results[0].data), NEEDY.sum())
 
 
 def test_an_upload_that_keeps_memory_from_another_of_its_lease_does_stall(client_with):
-    client = client_with(device_memory="64MiB", transfer_timeout="700ms")
+    client = client_with(device_memory="64MiB", transfer_timeout=BRIEF)
     lease = client.open_lease()
     holder = tie_up_memory(client, leased(lease, 1))
     client.upload(leased(lease, 2), NEEDY)
@@ -245,7 +246,7 @@ def test_unread_replies_are_bounded_over_all_pipelines(pair_with):
     for reply in reading.run(*[job([ref])] * 40):
         assert_same(array_of(reply), array)
     assert_jobs_run(good)
-    # Their own windows would let each have 32. The client's gRPC takes a few replies unasked.
+    # Their own windows would let each have 32.
     assert good.finished_jobs() - 81 < 32 * len(stopped) * 2 // 3
     for reply in stopped[0].replies(tags[0]):
         assert_same(array_of(reply), array)

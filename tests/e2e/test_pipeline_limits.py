@@ -37,7 +37,7 @@ def has_room_for_a_pipeline(client):
 def test_a_reader_that_stops_holds_up_only_itself_and_loses_nothing(server, client):
     count, array = 5 * WINDOW_MIB, random_array(seeded("unread"), "uint8", (MIB,))
     ref, before = client.resident(array), client.finished_jobs()
-    with server.connect() as reader:
+    with server.connect(fixed_window=True) as reader:
         stopped = OpenPipeline(reader)
         tags = stopped.send(*[job([ref])] * count, job([X], outputs=[(0, named("last"))]))
         wait_for(lambda: client.finished_jobs() - before >= WINDOW_MIB - 1, True)
@@ -57,7 +57,7 @@ def test_a_reader_that_stops_holds_up_only_itself_and_loses_nothing(server, clie
 
 def test_a_reader_that_never_resumes_is_cancelled(start_server, backend):
     server = start_server(**backend.flags, transfer_timeout="1s", max_pipelines=1)
-    with server.connect() as client:
+    with server.connect(fixed_window=True) as client:
         ref = leased(client.open_lease(), 1)
         client.execute([np.ones(MIB, np.uint8)], outputs=[(0, ref)])
         held, resident = client.holdings(), server.resident_bytes()
@@ -87,13 +87,13 @@ def test_only_so_many_jobs_are_taken_unanswered(client, lease, pipeline):
 
 
 def test_an_idle_stream_outlives_the_transfer_timeout(client_with):
-    client = client_with(transfer_timeout="300ms")
+    client = client_with(transfer_timeout="1s")
     lease, unused, used, waiting = client.open_lease(), *(OpenPipeline(client) for _ in range(3))
     assert_works(used)
     tags = waiting.send(adding(expecting(leased(lease, 9), X), X))
     for number in (1, 2):  # Each takes a timeout to fail.
-        client.send(header(leased(lease, number), type_of(X), partial=True))
         with refused("UPLOAD_STALLED"):
+            client.send(header(leased(lease, number), type_of(X), partial=True))
             client.download(leased(lease, number))
     client.execute([X], outputs=[(0, leased(lease, 9))])
     assert_same(array_of(waiting.replies(tags)[0]), X + X)

@@ -14,7 +14,7 @@ from refusals import refused
 from rpc_client import OpenUpload, chunks, header
 from samples import random_array, seeded
 from tensors import DTYPES, KIB, MIB, tensor_type, type_of
-from waiting import in_parallel, wait_for
+from waiting import BRIEF, in_parallel, wait_for
 
 
 def noise(size_bytes):
@@ -213,7 +213,7 @@ def test_closing_a_lease_ends_its_open_upload(client, lease):
 
 
 def test_stalled_uploads_time_out(client_with):
-    client = client_with(transfer_timeout="500ms")
+    client = client_with(transfer_timeout=BRIEF)
     before, lease = client.memory(), client.open_lease()
     client.send(byte_header(leased(lease, 1), MIB, partial=True), {"data": bytes(KIB)})
     stream = OpenUpload(client)
@@ -227,26 +227,28 @@ def test_stalled_uploads_time_out(client_with):
         client.download(leased(lease, 1))
 
 
-def test_a_download_whose_reader_stops_is_cancelled(client_with):
-    client = client_with(transfer_timeout="500ms")
-    before = client.memory()
-    client.add(np.ones((2 * KIB, 1), np.int64), np.ones(16 * KIB, np.int64), named("x"))
-    stream = client.start_download(named("x"))
-    next(stream)
-    client.delete(named("x"))
-    wait_for(client.memory, before)
-    with pytest.raises(grpc.RpcError):
-        list(stream)
+def test_a_download_whose_reader_stops_is_cancelled(backend, start_server):
+    server = start_server(**backend.flags, transfer_timeout=BRIEF)
+    with server.connect(fixed_window=True) as client:
+        before = client.memory()
+        client.add(np.ones((2 * KIB, 1), np.int64), np.ones(16 * KIB, np.int64), named("x"))
+        stream = client.start_download(named("x"))
+        next(stream)
+        client.delete(named("x"))
+        wait_for(client.memory, before)
+        with pytest.raises(grpc.RpcError):
+            list(stream)
 
 
-def test_a_cancelled_download_lets_go_of_its_value(client):
+def test_a_cancelled_download_lets_go_of_its_value(server, client):
     before = client.memory()
     client.add(np.ones((KIB, 1), np.int64), np.ones(8 * KIB, np.int64), named("x"))
-    stream = client.start_download(named("x"))
-    next(stream)
-    client.delete(named("x"))
-    stream.cancel()
-    wait_for(client.memory, before)
+    with server.connect(fixed_window=True) as reader:
+        stream = reader.start_download(named("x"))
+        next(stream)
+        client.delete(named("x"))
+        stream.cancel()
+        wait_for(client.memory, before)
 
 
 @pytest.mark.parametrize(

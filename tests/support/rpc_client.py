@@ -66,10 +66,16 @@ class RpcClient:
     """One connection. Safe to share between threads.
 
     `token` goes with every call. `tls_ca` turns TLS on; it, `tls_cert` and `tls_key` are paths.
+    A test that relies on a stream going unread needs `fixed_window`. Without it, gRPC widens the
+    windows to suit the rates that it has seen, and takes in many megabytes unasked.
     """
 
-    def __init__(self, address, token=None, tls_ca=None, tls_cert=None, tls_key=None):
+    def __init__(
+        self, address, token=None, tls_ca=None, tls_cert=None, tls_key=None, fixed_window=False
+    ):
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        if fixed_window:
+            options.append(("grpc.http2.bdp_probe", 0))
         if tls_ca:
             pems = [path and path.read_bytes() for path in (tls_ca, tls_key, tls_cert)]
             credentials = grpc.ssl_channel_credentials(*pems)

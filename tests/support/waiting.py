@@ -7,6 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 # clean-up cannot pass for a prompt one.
 PATIENCE_SECONDS = 25
 
+# For a timeout that a test waits out, but that must not pass while the test is between two steps.
+BRIEF_SECONDS = 2
+BRIEF = f"{BRIEF_SECONDS}s"
+
 
 def wait_for(read, expected, timeout=PATIENCE_SECONDS):
     """Polls until `read()` equals `expected`."""
