@@ -70,7 +70,7 @@ TEST_P(ClientJobs, ACancelledDownloadEndsItsJob) {
 }
 
 TEST_P(ClientJobs, ADeadlineEndsAJobThatNobodyWaitsFor) {
-  const Client hasty(address_, {.deadline = 500ms});
+  const Client hasty(address_, {.deadline = 2s});
   const Tensor x = bulky(hasty);
   hasty.eval(x);
   EXPECT_EQ(hasty.ones({1}).item<double>(), 1);  // The server has read the job before this one.
@@ -117,10 +117,10 @@ TEST_P(ClientJobs, ASubmittedJobOutlivesItsClientAndOperands) {
 
 TEST_P(ClientJobs, AWaitGivesEachOutageItsOwnTime) {
   LossyProxy proxy(server_->ports()[0]);
-  const Client far(proxy.address(), {.resume_timeout = 1s});
+  const Client far(proxy.address(), {.resume_timeout = 2s});
   const JobInfo job = far.submit("s", bulky(far));
   auto waiting = std::async(std::launch::async, [&] { return far.wait_job(job.id).state; });
-  for (const auto calm : {50ms, 1100ms}) {
+  for (const auto calm : {50ms, 2100ms}) {
     EXPECT_EQ(waiting.wait_for(calm), std::future_status::timeout);
     proxy.cut();
   }

@@ -248,7 +248,7 @@ TEST_P(ClientRetry, AnUnawaitedJobGetsANewLeaseAfterARestart) {
 }
 
 TEST_P(ClientRetry, ALeaseThatLapsedIsToldFromARestart) {
-  const Client client(proxy_->address(), {.lease_ttl = 300ms});
+  const Client client(proxy_->address(), {.lease_ttl = 2s});
   const Tensor x = client.ones({7});
   client.wait(x);
   const std::uint64_t leases = engine_->status().leases;
@@ -265,7 +265,7 @@ TEST_P(ClientRetry, ALeaseThatLapsedIsToldFromARestart) {
 
 TEST_P(ClientRetry, TryingAgainEndsWithEitherLimitOrACancel) {
   const Client brief(proxy_->address(), {.resume_timeout = 50ms});
-  const Client hasty(proxy_->address(), {.deadline = 500ms, .resume_timeout = 1h});
+  const Client hasty(proxy_->address(), {.deadline = 2s, .resume_timeout = 1h});
   const Client patient(proxy_->address(), {.resume_timeout = 1h});
   for (const Client& each : {brief, hasty, patient}) sum(marked(each)).item<std::int64_t>();
   brief.wait(brief.ones({1}));

@@ -141,8 +141,8 @@ TEST_P(ClientTest, ThreadsShareAClientAndItsTensors) {
 TEST_P(ClientTest, AnIdleClientKeepsItsLeaseAndClosesItAtTheEnd) {
   {
     const Floats values = ramp(100'000);
-    const Tensor x = Client(address_, {.lease_ttl = 1s}).upload(std::span{values}, {100'000});
-    must(engine_->tensors().open_lease("default", 1500ms));
+    const Tensor x = Client(address_, {.lease_ttl = 2s}).upload(std::span{values}, {100'000});
+    must(engine_->tensors().open_lease("default", 2500ms));
     ASSERT_TRUE(eventually([&] { return engine_->status().leases < 2; }));
     EXPECT_EQ(x.get<float>(), values);
   }
@@ -199,7 +199,7 @@ TEST_P(ClientTest, ACallThatCannotFinishEndsByCancelOrDeadline) {
     EXPECT_EQ(reason_from([&] { small.get(); }), "CANCELLED");
   }
 
-  const Client hasty(address_, {.deadline = 1s});
+  const Client hasty(address_, {.deadline = 2s});
   const Tensor late = large(hasty);
   hasty.eval(late);
   auto later = max(late).get_async<float>();

@@ -10,6 +10,7 @@ from reference_elementwise import BINARY, UNARY
 from refusals import refused
 from runner import Runner
 from tensors import tensor_type
+from waiting import PATIENCE_SECONDS
 
 M = np.ones((2, 3), np.float32)
 PICKS = np.int64([1, 0])
@@ -192,7 +193,7 @@ def test_work_on_an_absurd_broadcast_is_refused_at_once(backend, client_with, co
     }[consumer]
     job = runner.client.start("Execute", program=runner.program([value]))
     with refused("OUT_OF_MEMORY" if consumer == "product" else "LIMIT_EXCEEDED"):
-        job.result(timeout=10)
+        job.result(timeout=PATIENCE_SECONDS)
     assert_serving(runner)
 
 

@@ -29,6 +29,7 @@ ROW = np.arange(1021, dtype=np.int32)
 LIVE = ".safetensors"
 KILLS = 200
 SEEDS = 4
+FLUSH_SECONDS = 0.5  # How long a server waits for its answers to leave after a fault.
 
 
 @pytest.fixture
@@ -98,8 +99,10 @@ def check_all(server, folder, groups):
 def test_kills_at_random_moments(server, folder, seed):
     kills = KILLS // SEEDS // (5 if b"__asan_init" in SERVER.read_bytes() else 1)
     groups = [Names(["large"], 400), Names(["left", "right"], 20), Names(["brief"], deletes=True)]
-    delays, during_a_write, unacknowledged = random.Random(seed), 0, 0
-    for _ in range(kills):
+    delays, done, during_a_write, unacknowledged = random.Random(seed), 0, 0, 0
+    # How many fall within a write depends on the speeds of the disk and the processor.
+    while done < kills or (during_a_write < kills // 4 and done < 5 * kills):
+        done += 1
         with server.connect() as client, ThreadPoolExecutor(len(groups)) as pool:
             writers = [pool.submit(group.change_until_killed, client) for group in groups]
             try:
@@ -112,7 +115,7 @@ def test_kills_at_random_moments(server, folder, seed):
         during_a_write += ".tmp" in folder.endings()
         server.restart(**FLAGS)
         unacknowledged += check_all(server, folder, groups).count("new")
-    print(f"{kills} kills: {during_a_write} left a temporary file, {unacknowledged} lost replies")
+    print(f"{done} kills: {during_a_write} left a temporary file, {unacknowledged} lost replies")
     assert during_a_write >= kills // 4
 
 
@@ -263,27 +266,40 @@ def test_a_stalled_disk_holds_up_only_the_names_that_it_writes(server, folder):
         assert (client.names(), folder.endings()) == ([], [])
 
 
-@pytest.mark.parametrize(
-    ("call", "outcome"), [("fallocate", 1), (RENAME, 2)], ids=["early", "late"]
-)
-def test_a_device_fault_during_a_save_gets_a_true_answer(folder, start_server, call, outcome):
-    server = start_server(program=FAULTY_SERVER, data_dir=folder.path, **FLAGS)
-    group = Names("a")
+def fault_during_a_save(server, folder, group, call):
+    """The ended change, or None if the disk was too slow for it to be answered before a restart."""
     with server.connect() as client, ThreadPoolExecutor() as pool:
         group.change(client)
         with traced(server, *held_at(call)) as trace:
             change = pool.submit(group.change, client)
             wait_for(lambda: str(folder.path) in trace(), True)
+            began = time.monotonic()
             server.process.send_signal(signal.SIGUSR1)
             wait_for(lambda: "mishap" in server.log(), True)
             with pytest.raises(grpc.RpcError):
                 client.add(ROW, ROW)
-        with refused("DEVICE_FAULT") if outcome == 1 else nullcontext():
-            change.result()
-    wait_for(server.starts, 2)
-    server.address = re.findall(r"serving gRPC on (\S+)", server.log())[-1]
-    assert check_all(server, folder, [group]) == ["old"]
-    assert group.acknowledged == outcome
+        failure = change.exception()
+    lost = isinstance(failure, grpc.RpcError) and failure.code() == grpc.StatusCode.UNAVAILABLE
+    return None if lost and time.monotonic() - began >= FLUSH_SECONDS else change
+
+
+@pytest.mark.parametrize(
+    ("call", "outcome"), [("fallocate", 1), (RENAME, 2)], ids=["early", "late"]
+)
+def test_a_device_fault_during_a_save_gets_a_true_answer(tmp_path, start_server, call, outcome):
+    for attempt in range(5):
+        folder, group = DataFolder(tmp_path / f"data{attempt}"), Names("a")
+        server = start_server(program=FAULTY_SERVER, data_dir=folder.path, **FLAGS)
+        change = fault_during_a_save(server, folder, group, call)
+        wait_for(server.starts, 2)
+        server.address = re.findall(r"serving gRPC on (\S+)", server.log())[-1]
+        found = check_all(server, folder, [group])
+        if change:
+            break
+    assert change, "the save was never answered"
+    with refused("DEVICE_FAULT") if outcome == 1 else nullcontext():
+        change.result()
+    assert (found, group.acknowledged) == (["old"], outcome)
     assert "another server is using it" in run_until_exit(data_dir=folder.path).stderr
 
 

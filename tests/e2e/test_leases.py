@@ -10,7 +10,7 @@ from reference import assert_same
 from refusals import refused
 from rpc_client import header
 from tensors import MIB, from_data, tensor_type, type_of
-from waiting import wait_for
+from waiting import BRIEF_SECONDS, wait_for
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
@@ -72,7 +72,7 @@ def test_closing_a_lease_frees_its_tensors(client):
 
 def test_an_unused_lease_lapses(client):
     before = client.holdings()
-    lease = client.open_lease(ttl={"seconds": 1})
+    lease = client.open_lease(ttl={"seconds": BRIEF_SECONDS})
     client.upload(leased(lease, 1), X)
     wait_for(client.holdings, before)
     with refused("LEASE_GONE"):

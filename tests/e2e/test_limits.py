@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from programs import add_node, expecting, leased, matmul_node, named, operand, reduce_node
 from reference import assert_same
-from refusals import refused
+from refusals import assert_refusal, refused
 from rpc_client import OpenUpload, header
 from tensors import KIB, MIB, from_data, tensor_type, type_of
 from waiting import in_parallel, wait_for
@@ -150,4 +150,13 @@ def test_streams(client_with):
     for stream in streams:
         stream.send({"data": X.tobytes()})
         assert stream.finish().complete
-    assert_same(client.download(named("x")), X)
+
+    def has_room():  # A stream's place is freed just after its answer has left.
+        try:
+            assert_same(client.download(named("x")), X)
+        except grpc.RpcError as failure:
+            assert_refusal(failure, "BUSY", "--max-streams")
+            return False
+        return True
+
+    wait_for(has_room, True)

@@ -24,14 +24,14 @@ from local_client import (
 from programs import leased
 from server_process import run_until_exit
 from tensors import KIB
-from waiting import wait_for
+from waiting import BRIEF, wait_for
 
 on_cpu = on_backends(cpu=BACKENDS["cpu"])
 
 
 @pytest.fixture
 def strict_server(start_server):
-    return start_server(devices="cpu", transfer_timeout="200ms")
+    return start_server(devices="cpu", transfer_timeout=BRIEF)
 
 
 def open_files(server):

@@ -155,7 +155,7 @@ def test_slow_requests_are_bounded_and_shared(two_tenants, stack):
 
 
 def test_lookups_that_wait_are_bounded_and_shared(start_server, tokens, stack):
-    server = start_server(devices="cpu", tokens=tokens[0], drain_timeout="0s")
+    server = start_server(devices="cpu", tokens=tokens[0], drain_timeout="0s", pending_timeout="1h")
     *greedy, modest = (
         stack.enter_context(server.connect(token=tokens[1][tenant])) for tenant in (0, 0, 0, 1)
     )

@@ -18,8 +18,9 @@ from open_pipeline import OpenPipeline, job
 from programs import add_node, expecting, leased, named, operand, program
 from reference import assert_same
 from refusals import assert_refusal, details_of, refused
+from server_process import ANY_PORT
 from tensors import from_data
-from waiting import PATIENCE_SECONDS, wait_for
+from waiting import BRIEF, BRIEF_SECONDS, PATIENCE_SECONDS, wait_for
 
 X = np.arange(1024, dtype=np.float32)
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
@@ -118,7 +119,8 @@ def test_a_fault_answers_everything_and_the_server_comes_back(start_faulty, back
 
 @on_each_kind
 def test_a_hung_step_is_a_fault(start_faulty, backend):
-    server = start_faulty(**backend.flags, hang_timeout="1s")
+    # It must also come back on the ports that the system picked for it.
+    server = start_faulty(**backend.flags, hang_timeout="1s", listen=ANY_PORT, http=ANY_PORT)
     with server.connect() as client:
         assert_same(client.add(X, X), X + X)
         watch = watch_health(client)
@@ -142,12 +144,12 @@ def test_a_device_call_that_never_returns_is_a_fault(start_faulty, backend):
 
 @pytest.mark.parametrize("mishap", ["hang", "block"])
 def test_time_spent_stopped_is_no_hang(start_faulty, mishap):
-    server = start_faulty(hang_timeout="1500ms")
+    server = start_faulty(hang_timeout=f"{BRIEF_SECONDS + 1}s")
     with server.connect() as client:
         running = start_hung_job(server, client)
         cause(server, mishap)
         server.process.send_signal(signal.SIGSTOP)
-        time.sleep(1.6)  # The time is what is tested.
+        time.sleep(BRIEF_SECONDS + 1.1)  # The time is what is tested.
         server.process.send_signal(signal.SIGCONT)
         cause(server, mishap)  # It is still stuck when it has run again.
         cause(server, "cure")
@@ -204,7 +206,7 @@ def test_sigterm_ends_a_back_off(start_faulty, tmp_path):
 
 @pytest.mark.parametrize("order", [("fault", "stop"), ("stop", "fault"), ("stop", "block")])
 def test_sigterm_beside_a_fault_ends_the_process(start_faulty, order):
-    server = start_faulty(drain_timeout="1h", hang_timeout="1s" if "block" in order else "1h")
+    server = start_faulty(drain_timeout="1h", hang_timeout=BRIEF if "block" in order else "1h")
     with server.connect() as client:
         running = start_hung_job(server, client)
         for step in order:

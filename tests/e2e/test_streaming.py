@@ -12,7 +12,7 @@ from refusals import details_of, refused
 from rpc_client import OpenUpload, chunks, header
 from samples import seeded
 from tensors import KIB, MIB, type_of
-from waiting import wait_for
+from waiting import BRIEF, wait_for
 
 # The left operand has room for three pieces. With each node, the shape of the right one.
 LEFT_SHAPE = (12 * KIB, 256)
@@ -185,7 +185,7 @@ def test_a_cancelled_upload_ends_the_download(client):
 
 
 def test_a_stalled_upload_ends_the_download(client_with):
-    client = client_with(transfer_timeout="1s")
+    client = client_with(transfer_timeout=BRIEF)
     before, streamed = client.holdings(), Streamed(client)
     download, offsets = streamed.start_download(), iter(range(streamed.half, len(streamed.raw)))
     streamed.send(0, streamed.half)

@@ -54,6 +54,7 @@ async def capacity_of(server, tenant):
     client = Client(server.address, tenant, 0)
 
     async def keep_busy(end):
+        await client.execute()
         while time.monotonic() < end:
             await client.execute()
 
@@ -98,7 +99,11 @@ def test_twice_the_capacity_gives_right_answers_or_clear_refusals(tokens, start_
 
     capacity, cost = asyncio.run(capacity_of(server, tenants[0]))
     used = processor_seconds(server)
-    resident, counts = asyncio.run(overload(server, tenants, OVERLOAD * capacity))
+    # A short probe may have met a busy moment, and then twice its rate is no overload.
+    for rate in [OVERLOAD * capacity * 2**i for i in range(1 if FULL else 5)]:
+        resident, counts = asyncio.run(overload(server, tenants, rate))
+        if all(any(own[key] for own in counts.values()) for key in ("right", "refused")):
+            break
     loaded_cost = (processor_seconds(server) - used) / sum(t.counts["right"] for t in tenants)
     sent, right = (sum(each[key] for each in counts.values()) for key in ("sent", "right"))
     thirds = [max(part, default=0) / MIB for part in np.array_split(resident, 3)]

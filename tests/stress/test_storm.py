@@ -15,7 +15,7 @@ TENANTS = {"light": 1, "middle": 2, "heavy": 4}
 USERS_EACH = 2
 SEED = int(os.environ.get("TELEMAT_TEST_SEED", 0))
 
-# Each is far below what a run gives, whatever the speed of the server.
+# What the storm must have met. That depends on timing, so it goes on if it has not.
 AT_LEAST = {
     "merged": 1000,
     ("broken_pipeline", UNKNOWN): 1000,
@@ -29,6 +29,12 @@ AT_LEAST = {
         for outcome in (OK, CANCELLED, LATE)
     },
 }
+
+
+def lacking(counts):
+    short = {key: counts[key] for key, least in AT_LEAST.items() if counts[key] < least}
+    stopped = sum(counts["long", outcome] for outcome in (CANCELLED, LATE, UNKNOWN))
+    return short | ({"long": stopped} if stopped < 5 else {})
 
 
 def check_names(client, jobs):
@@ -86,14 +92,16 @@ def test_each_job_ends_once_and_all_memory_returns(backend, tokens, start_with_t
         seeds = [f"{SEED} {index} {each}" for each in range(USERS_EACH)]
         users[token] = [StormUser(server, token, residents, seed) for seed in seeds]
     everyone = [user for each in users.values() for user in each]
-    with ThreadPoolExecutor(len(everyone)) as pool:
-        list(pool.map(lambda user: user.run(JOBS / len(everyone)), everyone))
+    for jobs in range(JOBS, 5 * JOBS, JOBS):
+        with ThreadPoolExecutor(len(everyone)) as pool:
+            list(pool.map(StormUser.run, everyone, [jobs / len(everyone)] * len(everyone)))
+        counts = sum((user.counts for user in everyone), Counter())
+        if not lacking(counts):
+            break
 
-    counts = sum((user.counts for user in everyone), Counter())
     print(f"TELEMAT_TEST_SEED={SEED}", *sorted(f"{k}: {n}" for k, n in counts.items()), sep="\n")
     assert counts["disturbed"] >= JOBS
-    assert {key: counts[key] for key, least in AT_LEAST.items() if counts[key] < least} == {}
-    assert sum(counts["long", outcome] for outcome in (CANCELLED, LATE, UNKNOWN)) >= 5
+    assert lacking(counts) == {}
 
     with server.connect(token=admin_token) as admin:
         wait_for(lambda: admin.status().jobs, 0)

@@ -3,7 +3,9 @@
 import http.client
 import re
 import signal
+import socket
 import subprocess
+import weakref
 from pathlib import Path
 
 from locations import SERVER, clean_environment
@@ -48,8 +50,17 @@ class ServerProcess:
     def __init__(self, folder, env=None, program=SERVER, **flags):
         self.folder = folder
         self._log_path = folder / "server.log"
-        self._env, self._program, self._flags = env, program, flags
+        self._env, self._program = env, program
+        self._flags = {"listen": self._reserve_port(), "http": self._reserve_port()} | flags
         self._start()
+
+    def _reserve_port(self):
+        """An address that the server can bind, but that no other is given while this restarts."""
+        holder = socket.socket()
+        weakref.finalize(self, holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{holder.getsockname()[1]}"
 
     def _start(self):
         self._killed = False
