@@ -14,19 +14,23 @@ ARG CONDA_PKGS_DIRS=${XDG_CACHE_HOME}/conda
 ENV XDG_CACHE_HOME=${XDG_CACHE_HOME} \
     CONDA_PKGS_DIRS=${CONDA_PKGS_DIRS} \
     TELEMAT_SETUP=conda
-WORKDIR /src
+# A ccache that was filled elsewhere serves only the same folder.
+ARG SOURCE_DIR=/src
+WORKDIR ${SOURCE_DIR}
 RUN mkdir /empty
 COPY . .
 
 FROM source AS build-cpu
 ARG CMAKE_BUILD_PARALLEL_LEVEL
+ARG TELEMAT_WERROR
 RUN --mount=type=cache,id=telemat,target=/cache,sharing=locked \
-    TELEMAT_CUDA=off ./run bundle --image
+    TELEMAT_CUDA=off ./run bundle --image && mv build/image /image
 
 FROM source AS build-cuda
 ARG CMAKE_BUILD_PARALLEL_LEVEL
+ARG TELEMAT_WERROR
 RUN --mount=type=cache,id=telemat,target=/cache,sharing=locked \
-    TELEMAT_CUDA=on ./run bundle --image
+    TELEMAT_CUDA=on ./run bundle --image && mv build/image /image
 
 FROM ${BASE_IMAGE} AS runtime
 LABEL org.opencontainers.image.title="telemat" \
@@ -48,12 +52,12 @@ HEALTHCHECK --interval=10s --timeout=5s --start-period=2m --retries=3 \
 ENTRYPOINT ["telemat-server"]
 
 FROM runtime AS cpu
-COPY --from=build-cpu /src/build/image/telemat /opt/telemat
+COPY --from=build-cpu /image/telemat /opt/telemat
 ENV TELEMAT_DEVICES=cpu
 
 FROM runtime AS cuda
-COPY --from=build-cuda /src/build/image/cuda /usr/local/cuda/lib64
-COPY --from=build-cuda /src/build/image/telemat /opt/telemat
+COPY --from=build-cuda /image/cuda /usr/local/cuda/lib64
+COPY --from=build-cuda /image/telemat /opt/telemat
 # NVIDIA_VISIBLE_DEVICES stays unset, or a pod that asked for no GPU could get them all.
 # "utility" brings NVML. Some clusters mount the driver at /usr/local/nvidia.
 ENV TELEMAT_DEVICES=cuda \

@@ -19,6 +19,7 @@ from waiting import wait_for
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 RELEASE = "bookworm"
+LOCALE = ("LANG", "LC_ALL", "LC_CTYPE", "LC_MESSAGES")
 START_SECONDS = 120
 
 # Arguments: the root, each volume's folder and place, "--", and then those of chroot.
@@ -68,7 +69,9 @@ class Builder:
         }
         found = {place: Path(file) for place, file in files.items() if file}
         steps = [("copy", file.resolve(), place) for place, file in found.items() if file.exists()]
-        self._commit("builder", "base", steps)
+        # The locale is part of ccache's keys.
+        locale = [f"{name}={os.environ[name]}" for name in LOCALE if name in os.environ]
+        self._commit("builder", "base", steps, locale)
 
     def buildah(self, *arguments):
         storage = ["--root", self._folder / "storage", "--runroot", self._folder / "run"]
@@ -76,10 +79,12 @@ class Builder:
         settings = {"BUILDAH_ISOLATION": "chroot", "TMPDIR": self._folder}
         return output_of("buildah", *storage, *arguments, env=os.environ | settings)
 
-    def _commit(self, name, parent, steps):
+    def _commit(self, name, parent, steps, variables=()):
         container = self.buildah("from", "--pull-never", parent)
         for verb, *arguments in steps:
             self.buildah(verb, container, *arguments)
+        for variable in variables:
+            self.buildah("config", "--env", variable, container)
         self.buildah("commit", "--rm", container, name)
 
     def build(self, target):
@@ -93,6 +98,9 @@ class Builder:
             "BUILD_IMAGE": "localhost/builder",
             "XDG_CACHE_HOME": CACHE,
             "CONDA_PKGS_DIRS": packages,
+            # With this machine's folder and flags, its ccache serves.
+            "SOURCE_DIR": ROOT,
+            "TELEMAT_WERROR": os.environ.get("TELEMAT_WERROR", "OFF"),
         }
         for name, value in arguments.items():
             options += ["--build-arg", f"{name}={value}"]
