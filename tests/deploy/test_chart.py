@@ -14,7 +14,7 @@ OLDEST = re.search(r"\d+\.\d+", DESCRIPTION["kubeVersion"])[0]
 NEWEST = kubernetes_validate.latest_version().removesuffix(".0")
 EVERYTHING = {
     "replicas": 3,
-    "image": {"repository": "example.test/telemat", "tag": "7", "pullSecrets": ["pull"]},
+    "image": {"repository": "example.test/telemat", "tag": 20260131, "pullSecrets": ["pull"]},
     "gpu": {"count": 4},
     "auth": {"tokensSecret": "tokens"},
     "tls": {"secret": "node", "clientCaSecret": "clients"},
@@ -161,8 +161,10 @@ def test_secrets_are_readable_by_the_servers_group_alone():
     assert "fsGroup" in pod.spec["securityContext"]
 
 
-def test_a_large_number_reaches_the_server_in_digits():
-    assert Pod(EVERYTHING).variables["TELEMAT_MAX_TENSORS"] == "20000000"
+def test_large_numbers_stay_in_digits():
+    pod = Pod(EVERYTHING)
+    assert pod.variables["TELEMAT_MAX_TENSORS"] == "20000000"
+    assert pod.container["image"] == "example.test/telemat:20260131"
 
 
 @pytest.mark.parametrize("release", ["telemat", "a" * 53, "2026", "with.dots"])

@@ -31,9 +31,15 @@ labels:
   {{- include "telemat.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* Helm reads numbers as floats, and would print a large one with an exponent. */}}
+{{- define "telemat.text" -}}
+{{- if kindIs "float64" . }}{{ int64 . }}{{ else if not (kindIs "invalid" .) }}{{ . }}{{ end }}
+{{- end }}
+
 {{- define "telemat.image" -}}
 {{- $target := int .Values.gpu.count | empty | ternary "cpu" "cuda" }}
-{{- .Values.image.repository }}:{{ .Values.image.tag | default (print .Chart.AppVersion "-" $target) }}
+{{- $tag := include "telemat.text" .Values.image.tag | default (print .Chart.AppVersion "-" $target) }}
+{{- .Values.image.repository }}:{{ $tag }}
 {{- end }}
 
 {{/* The secrets to mount, by their folder in /etc/telemat. */}}
@@ -74,15 +80,14 @@ hang-timeout: {{ int .timeouts.hangSeconds }}s
 {{- if hasKey $flags $name }}
 {{- fail (printf "flags.%s follows from other values; see values.yaml" $name) }}
 {{- end }}
-{{- /* Helm reads numbers as floats, and would print a large one with an exponent. */}}
-{{- $_ := set $flags $name (kindIs "float64" $value | ternary (int64 $value) $value) }}
+{{- $_ := set $flags $name $value }}
 {{- end }}
 {{- if not $flags.devices }}
 {{- $_ := set $flags "devices" (int .Values.gpu.count | empty | ternary "cpu" "cuda") }}
 {{- end }}
 {{- range $name, $value := $flags }}
 - name: TELEMAT_{{ upper $name | replace "-" "_" }}
-  value: {{ kindIs "invalid" $value | ternary "" (toString $value) | quote }}
+  value: {{ include "telemat.text" $value | quote }}
 {{- end }}
 {{- with .Values.env }}
 {{ toYaml . }}
