@@ -1,100 +1,109 @@
-"""The .npy files that the telemat command reads, writes and refuses."""
-
-import io
+"""The .npy files that the telemat command reads and refuses."""
 
 import numpy as np
 import pytest
-from programs import named
+from matrix_files import (
+    ON_ONE_SERVER,
+    assert_all_read_as,
+    assert_mentions,
+    assert_read_as,
+    assert_refused,
+    npy_bytes,
+    npy_claiming,
+    npy_with_header,
+)
 from reference import assert_same
 from samples import random_array, seeded
 from tensors import BFLOAT16, DTYPES
 
+pytestmark = ON_ONE_SERVER
+
 A = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
 
-def encoded(array, version=None):
-    file = io.BytesIO()
-    np.lib.format.write_array(file, array, version)
-    return file.getvalue()
-
-
-def with_header(text, body=b""):
-    line = text.encode() + b"\n"
-    return b"\x93NUMPY\x01\x00" + len(line).to_bytes(2, "little") + line + body
-
-
-def with_shape(shape, body=b""):
-    return with_header(f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}, }}", body)
-
-
-@pytest.fixture
-def read(telemat, client):
-    """Gives the tensor that the command finds in a file's bytes."""
-
-    def run(content):
-        (telemat.folder / "in.npy").write_bytes(content)
-        telemat.run("put", "x", "in.npy")
-        return client.download(named("x"))
-
-    return run
+def in_every_form(array):
+    big = array.dtype.newbyteorder(">")
+    return {
+        "plain.npy": npy_bytes(array),
+        "version-2.npy": npy_bytes(array, (2, 0)),
+        "version-3.npy": npy_bytes(array, (3, 0)),
+        "fortran.npy": npy_bytes(np.asfortranarray(array)),
+        "big-endian.npy": npy_bytes(array.astype(big)),
+        "both.npy": npy_bytes(array.astype(big, order="F")),
+    }
 
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype != BFLOAT16], ids=str)
-def test_every_type_in_either_byte_order_and_layout(telemat, read, dtype):
+def test_every_type_version_byte_order_and_layout(telemat, dtype):
     array = random_array(seeded(dtype), dtype, (3, 5, 7))
-    assert_same(read(encoded(array)), array)
-    assert_same(read(encoded(array.astype(dtype.newbyteorder(">"), order="F"))), array)
-    assert_same(telemat.result("get", "x"), array)
-
-
-@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)], ids=str)
-def test_header_versions(read, version):
-    assert_same(read(encoded(A, version)), A)
-
-
-@pytest.mark.parametrize("shape", [(), (1,), (0,), (3, 0), (2,) * 8], ids=str)
-def test_unusual_shapes(telemat, read, shape):
-    array = random_array(seeded(shape), "int16", shape)
-    assert_same(read(encoded(array)), array)
-    assert_same(telemat.result("get", "x"), array)
+    notes = assert_all_read_as(telemat, in_every_form(array), array)
+    assert not any(notes.values())
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("stored", "largest", "dtype"),
     [
-        pytest.param("{'shape':(6,4),'fortran_order':False,'descr':'<f4'}", id="terse"),
-        pytest.param("{'descr': '<f4', 'fortran_order': False, 'shape': (6L, 4L), }", id="old"),
+        ("uint16", 2**16 - 1, "int32"),
+        ("uint32", 2**32 - 1, "int64"),
+        ("uint64", 2**63 - 1, "int64"),
     ],
 )
-def test_headers_from_other_writers(read, text):
-    assert_same(read(with_header(text, A.tobytes())), A.reshape(6, 4))
+def test_unsigned_types_become_the_next_signed_one(telemat, stored, largest, dtype):
+    array = np.array([[0, 1, largest], [largest // 2 + 1, 258, 7]], stored)
+    for note in assert_all_read_as(telemat, in_every_form(array), array.astype(dtype)).values():
+        assert_mentions(note, stored, dtype)
+
+
+def test_a_uint64_that_does_not_fit(telemat):
+    array = np.uint64([[1, 2, 3], [4, 5, 2**63]])
+    assert_refused(telemat, npy_bytes(array), str(2**63), "[1, 2]", "--dtype")
+    assert_read_as(telemat, npy_bytes(array), array.astype(np.float64), "--dtype", "float64")
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (0,), (3, 0), (2,) * 8], ids=str)
+def test_unusual_shapes(telemat, shape):
+    array = random_array(seeded(shape), "int16", shape)
+    telemat.save(a=array)
+    assert_same(telemat.result("eval", "a", "a=a.npy"), array)
+
+
+def test_headers_from_other_writers(telemat):
+    headers = {
+        "terse.npy": "{'shape':(6,4),'fortran_order':False,'descr':'<f4'}",
+        "python-2.npy": "{'descr': '<f4', 'fortran_order': False, 'shape': (6L, 4L), }",
+        "double-quotes.npy": '{"descr": "<f4", "fortran_order": False, "shape": (6, 4,)}',
+    }
+    files = {name: npy_with_header(text, A.tobytes()) for name, text in headers.items()}
+    assert_all_read_as(telemat, files, A.reshape(6, 4))
+
+
+def test_the_content_decides_and_not_the_name(telemat):
+    array = np.int64([[1, 2, 3], [4, 5, 6]])
+    files = {"text.npy": "1 2 3\n4 5 6\n", "array.csv": npy_bytes(array), "bare": npy_bytes(array)}
+    assert_all_read_as(telemat, files, array)
 
 
 BAD_FILES = {
-    "object": encoded(np.array([1, "a"], object)),
-    "complex": encoded(A.astype(np.complex64)),
-    "uint16": encoded(A.astype(np.uint16)),
-    "uint32": encoded(A.astype(np.uint32)),
-    "uint64": encoded(A.astype(np.uint64)),
-    "text": encoded(np.array(["a"])),
-    "record": encoded(np.zeros(2, [("x", "<f4"), ("y", "<i4")])),
-    "empty": b"",
-    "not-npy": b"1 2 3\n4 5 6\n",
-    "cut-in-the-header": encoded(A)[:40],
-    "cut-in-the-data": encoded(A)[:-1],
-    "version-9": b"\x93NUMPY\x09" + encoded(A)[7:],
-    "no-shape": with_header("{'descr': '<f4', 'fortran_order': False}", bytes(4)),
-    "negative-length": with_shape((-1,), bytes(4)),
-    "nine-axes": with_shape((1,) * 9, bytes(4)),
-    "overflow": with_shape((2**32, 2**32)),
-    "a-terabyte-claimed": with_shape((2**38,), bytes(4)),
+    "object": (npy_bytes(np.array([1, "a"], object)), "pickled"),
+    "complex": (npy_bytes(A.astype(np.complex64)), "complex64"),
+    "text": (npy_bytes(np.array(["a"])), "string"),
+    "date": (npy_bytes(np.array(["2024-01-31"], "M8[D]")), "datetime64"),
+    "record": (npy_bytes(np.zeros(2, [("x", "<f4"), ("y", "<i4")])), "structured"),
+    "empty": (b"", "empty"),
+    "cut-in-the-header": (npy_bytes(A)[:40], "cut short"),
+    "cut-in-the-data": (npy_bytes(A)[:-1], "cut short"),
+    "version-9": (b"\x93NUMPY\x09" + npy_bytes(A)[7:], "version"),
+    "no-shape": (npy_with_header("{'descr': '<f4', 'fortran_order': False}", bytes(4)), "header"),
+    "negative-length": (npy_claiming((-1,), bytes(4)),),
+    "nine-axes": (npy_claiming((1,) * 9, bytes(4)), "axes"),
+    "overflow": (npy_claiming((2**32, 2**32)),),
+    "a-terabyte-claimed": (npy_claiming((2**38,), bytes(4)), "cut short"),
 }
 
 
 @pytest.mark.parametrize("case", BAD_FILES)
-def test_a_bad_file_is_refused_by_name(telemat, client, case):
-    (telemat.folder / "bad.npy").write_bytes(BAD_FILES[case])
-    assert "bad.npy" in telemat.complaint("put", "x", "bad.npy")
+def test_a_bad_file_is_refused_with_its_fault(telemat, client, case):
+    assert_refused(telemat, *BAD_FILES[case])
     assert client.names() == []
 
 
