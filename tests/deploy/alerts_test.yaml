@@ -101,22 +101,22 @@ tests:
               summary: a turns away 8% of jobs
               description: Free some memory, set quotas, raise the queue's limits or add a server.
 
-  # A fifth of a's jobs wait over 5 s, and a twentieth of b's. Those of c are merely long.
+  # A fifth of a's jobs wait over 10 s, and a twentieth of b's. Those of c are merely long.
   - interval: 1m
     input_series:
-      - series: telemat_job_stage_seconds_bucket{instance="a", tenant="t", stage="queue", le="5"}
-        values: 0+80x20
       - series: telemat_job_stage_seconds_bucket{instance="a", tenant="t", stage="queue", le="10"}
+        values: 0+80x20
+      - series: telemat_job_stage_seconds_bucket{instance="a", tenant="t", stage="queue", le="30"}
         values: 0+100x20
       - series: telemat_job_stage_seconds_bucket{instance="a", tenant="t", stage="queue", le="+Inf"}
         values: 0+100x20
-      - series: telemat_job_stage_seconds_bucket{instance="b", stage="queue", le="5"}
-        values: 0+95x20
       - series: telemat_job_stage_seconds_bucket{instance="b", stage="queue", le="10"}
+        values: 0+95x20
+      - series: telemat_job_stage_seconds_bucket{instance="b", stage="queue", le="30"}
         values: 0+100x20
       - series: telemat_job_stage_seconds_bucket{instance="b", stage="queue", le="+Inf"}
         values: 0+100x20
-      - series: telemat_job_stage_seconds_bucket{instance="c", stage="compute", le="10"}
+      - series: telemat_job_stage_seconds_bucket{instance="c", stage="compute", le="30"}
         values: 0+0x20
       - series: telemat_job_stage_seconds_bucket{instance="c", stage="compute", le="+Inf"}
         values: 0+100x20
@@ -127,7 +127,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, tenant: t, stage: queue}
             exp_annotations:
-              summary: Jobs of t wait over 5 s on a
+              summary: Jobs of t wait over 10 s on a
               description: See who takes the devices' time. Change the weights, or add devices.
 
   - interval: 1m

@@ -85,6 +85,8 @@ def test_jobs_by_operation_and_outcome(server, client):
     client.execute([X], [transpose_node(0), matmul_node(0, 1)])
     client.execute([X], [add_node(0, 0), matmul_node(0, 1)])
     client.put("x", X)
+    client.reduce("sum", X)
+    client.call("Execute", **job([X], [add_node(0, 0)], explain=True))
     end_three_jobs_badly(client)
     scrape = Scrape(server)
     assert scrape.by("jobs_total", "operation", "outcome", tenant="default") == {
@@ -92,6 +94,8 @@ def test_jobs_by_operation_and_outcome(server, client):
         ("matmul", "succeeded"): 2,
         ("program", "succeeded"): 1,
         ("none", "succeeded"): 1,
+        ("sum", "succeeded"): 1,
+        ("explain", "succeeded"): 1,
         ("add", "refused"): 1,
         ("take", "failed"): 1,
         ("add", "cancelled"): 1,

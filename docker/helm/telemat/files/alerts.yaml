@@ -64,12 +64,12 @@ groups:
 
       - alert: TelematJobsWaiting
         expr: |
-          histogram_quantile(0.9, rate(telemat_job_stage_seconds_bucket{stage="queue"}[5m])) > 5
+          histogram_quantile(0.9, rate(telemat_job_stage_seconds_bucket{stage="queue"}[5m])) > 10
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "Jobs of {{ $labels.tenant }} wait over 5 s on {{ $labels.instance }}"
+          summary: "Jobs of {{ $labels.tenant }} wait over 10 s on {{ $labels.instance }}"
           description: See who takes the devices' time. Change the weights, or add devices.
 
       - alert: TelematGpuMemoryErrors
