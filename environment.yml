@@ -19,11 +19,14 @@ dependencies:
   - libabseil
   - openssl
   - zlib
+  - libzip
+  - libiconv
   - openblas=*=pthreads*
   - mimalloc
   - spdlog
   - cli11
   - cpp-httplib
+  - prometheus-cpp
   - nlohmann_json
   - gtest
   - gmock
@@ -33,4 +36,5 @@ dependencies:
   - cuda-cudart-dev # cuda
   - cuda-crt-dev_linux-64 # cuda
   - cuda-nvrtc-dev # cuda
+  - cuda-nvtx-dev # cuda
   - libcublas-dev # cuda

@@ -17,7 +17,7 @@ prefix=""
 apt_packages=(g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc
   libprotobuf-dev libgrpc++-dev libabsl-dev libopenblas-dev libspdlog-dev libcli11-dev
   libcpp-httplib-dev libmimalloc-dev nlohmann-json3-dev libgtest-dev libgmock-dev libssl-dev
-  zlib1g-dev openssl strace)
+  zlib1g-dev libzip-dev prometheus-cpp-dev openssl strace)
 [ "$preset" != fuzz ] || apt_packages+=(clang-19 libclang-rt-19-dev)
 
 digest() { sha256sum | cut -c1-12; }
@@ -62,7 +62,9 @@ set_up() {
   conda)
     local text
     text=$(<"$root/environment.yml")
-    [ "$cuda" != off ] || text=$(grep -v '# cuda$' <<<"$text")
+    # One that has CUDA does as well, and lets the two builds share their compilations.
+    [ "$cuda" != off ] || [ -e "$cache/env-$(digest <<<"$text")/.complete" ] ||
+      text=$(grep -v '# cuda$' <<<"$text")
     prefix=$(conda_environment env "$text")
     PATH=$prefix/bin:$PATH
     CC=$prefix/bin/$(uname -m)-conda-linux-gnu-gcc
