@@ -35,6 +35,14 @@ Json tenant_json(const TenantStatus& source) {
   return json;
 }
 
+Json recent_job_json(const RecentJob& source) {
+  Json json;
+  TELEMAT_RECENT_JOB_FIELDS(TELEMAT_PUT)
+  TELEMAT_PUT_READING(device)
+  json["state"] = name_of(source.state);
+  return json;
+}
+
 std::string describe(const TenantStatus& t) {
   const auto use = [](std::uint64_t used, const std::optional<std::uint64_t>& quota) {
     return format_bytes(used) + (quota ? " of " + format_bytes(*quota) : "");
@@ -118,6 +126,9 @@ std::string to_json(const ServerStatus& status) {
   json["tenants"] = Json::array();
   for (const TenantStatus& tenant : source.tenants) json["tenants"].push_back(tenant_json(tenant));
   TELEMAT_PUT(damaged_files)
+  json["recent_jobs"] = Json::array();
+  for (const RecentJob& job : source.recent_jobs)
+    json["recent_jobs"].push_back(recent_job_json(job));
   TELEMAT_PUT(limits)
   TELEMAT_PUT(operations)
   return json.dump(2, ' ', false, Json::error_handler_t::replace);

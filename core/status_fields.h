@@ -8,7 +8,11 @@
 
 #define TELEMAT_TENANT_FIELDS(X) \
   X(name) X(weight) X(memory_used_bytes) X(disk_used_bytes) X(device_seconds) X(jobs) X(leases) \
-  X(leased_tensors) X(named_tensors) X(uploads)
+  X(leased_tensors) X(named_tensors) X(uploads) X(received_bytes) X(sent_bytes)
+
+#define TELEMAT_RECENT_JOB_FIELDS(X) \
+  X(id) X(tenant) X(summary) X(error_reason) X(age_seconds) X(total_seconds) X(queue_seconds) \
+  X(transfer_seconds) X(compute_seconds)
 
 #define TELEMAT_TENANT_QUOTAS(X) X(memory_quota_bytes) X(disk_quota_bytes)
 
@@ -17,7 +21,7 @@
   X(clock_mhz) X(memory_clock_mhz) X(memory_bus_bits) X(memory_total_bytes) X(l2_cache_bytes) \
   X(copy_engines) X(driver_version) X(driver_cuda_version) X(runtime_version) \
   X(memory_limit_bytes) X(memory_used_bytes) X(replica_bytes) X(pinned_used_bytes) X(queued_jobs) \
-  X(running_jobs) X(queued_steps) X(queued_copies) X(finished_jobs) X(built_kernels)
+  X(running_jobs) X(queued_steps) X(queued_copies) X(finished_jobs) X(built_kernels) X(busy_seconds)
 
 #define TELEMAT_LINK_FIELDS(X) X(source) X(destination) X(direct) X(note) X(moved_bytes)
 

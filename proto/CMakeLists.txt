@@ -16,8 +16,13 @@ add_custom_command(
 
 add_library(telemat_proto STATIC ${sources})
 add_library(telemat::proto ALIAS telemat_proto)
-target_include_directories(telemat_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(telemat_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
 target_link_libraries(telemat_proto PUBLIC protobuf::libprotobuf)
+telemat_shipped(proto)
+
+if(NOT TELEMAT_SERVER)
+  return()
+endif()
 
 # Only the server links these, since a user's program may have its own copies.
 set(names grpc/health/v1/health grpc/reflection/v1/reflection)

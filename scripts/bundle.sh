@@ -11,7 +11,7 @@ case ${1:-} in
   programs=(telemat-server telemat)
   stage=$build_dir/image/telemat
   ;;
---tests) programs+=(telemat-{bench,examples,faulty-server} telemat-{unit,simulated,engine,contract,client}-tests) ;;
+--tests) programs+=(telemat-{bench,examples,faulty-server,steady-load} telemat-{unit,simulated,engine,contract,client}-tests) ;;
 *) fail "usage: ./run bundle [--tests | --image]" ;;
 esac
 build "${programs[@]}"

@@ -49,13 +49,22 @@ telemat_library(scheduler
 telemat_library(engine
   SOURCES engine/access.cc engine/admission.cc engine/bindings.cc engine/certificates.cc
           engine/direct_copies.cc engine/disk.cc engine/durables.cc engine/engine.cc
-          engine/job_desk.cc engine/job_runner.cc engine/job_stops.cc engine/job_summary.cc
-          engine/job_table.cc engine/job_waits.cc engine/jobs.cc engine/limits.cc
+          engine/job_desk.cc engine/job_log.cc engine/job_runner.cc engine/job_stops.cc
+          engine/job_summary.cc engine/job_table.cc engine/job_waits.cc engine/jobs.cc
+          engine/limits.cc
           engine/load_line.cc engine/loads.cc engine/loop.cc engine/merger.cc engine/name_changes.cc
           engine/planning.cc engine/queue_room.cc engine/recipes.cc engine/saves.cc
           engine/tensors.cc engine/uploads.cc engine/warm_up.cc engine/watchdog.cc
   PUBLIC telemat::scheduler telemat::store
   PRIVATE spdlog::spdlog OpenSSL::SSL)
+
+if(TELEMAT_HAS_CUDA AND CUDA_NVTX_DIR)
+  target_sources(telemat_engine PRIVATE engine/profiler_nvtx.cc)
+  target_include_directories(telemat_engine SYSTEM PRIVATE ${CUDA_NVTX_DIR})
+  target_link_libraries(telemat_engine PRIVATE ${CMAKE_DL_LIBS})
+else()
+  target_sources(telemat_engine PRIVATE engine/profiler_absent.cc)
+endif()
 
 telemat_library(rpc
   SOURCES rpc/call.cc rpc/compute_service.cc rpc/crew.cc rpc/health_service.cc rpc/job_messages.cc
@@ -74,9 +83,17 @@ telemat_library(local
   PRIVATE telemat::wire)
 
 telemat_library(http
-  SOURCES http/http_server.cc
+  SOURCES http/http_server.cc http/metrics.cc http/probe.cc
   PUBLIC telemat::engine
-  PRIVATE httplib::httplib anl OpenSSL::SSL)
+  PRIVATE httplib::httplib anl OpenSSL::SSL PkgConfig::prometheus)
+
+file(READ http/status_page.html page)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS http/status_page.html)
+file(CONFIGURE OUTPUT generated/status_page.h @ONLY CONTENT [[
+#pragma once
+inline constexpr const char* kStatusPage = R"embedded(@page@)embedded";
+]])
+target_include_directories(telemat_http SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 telemat_library(setup
   SOURCES setup/address.cc setup/flags.cc setup/logging.cc setup/security.cc setup/sizes.cc
@@ -85,8 +102,8 @@ telemat_library(setup
   PRIVATE CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json absl::time)
 
 telemat_library(process
-  SOURCES process/events.cc process/process.cc process/restart.cc process/services.cc
-          process/supervisor.cc
+  SOURCES process/events.cc process/health_command.cc process/process.cc process/restart.cc
+          process/services.cc process/supervisor.cc
   PUBLIC telemat::setup
   PRIVATE telemat::rpc telemat::http telemat::local telemat::wire spdlog::spdlog
           nlohmann_json::nlohmann_json)

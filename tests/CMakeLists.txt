@@ -38,7 +38,8 @@ telemat_program(telemat-contract-tests
 telemat_program(telemat-client-tests
   SOURCES e2e/client_jobs_test.cc e2e/client_keeping_test.cc e2e/client_mishap_test.cc
           e2e/client_operations_test.cc e2e/client_pipeline_test.cc e2e/client_placement_test.cc
-          e2e/client_retry_test.cc e2e/client_test.cc e2e/client_transfer_test.cc
+          e2e/client_pool_test.cc e2e/client_retry_test.cc e2e/client_test.cc
+          e2e/client_transfer_test.cc
   LIBRARIES ${backends} telemat::rpc telemat::local telemat::client GTest::gtest)
 
 target_compile_options(telemat-client-tests PRIVATE

@@ -5,7 +5,7 @@
 
 namespace telemat::wire {
 
-void encode(const ServerStatus& status, v1::GetStatusResponse& out);
-ServerStatus decode(const v1::GetStatusResponse& response);
+void encode(const ServerStatus& from, v1::ServerStatus& to);
+ServerStatus decode(const v1::ServerStatus& from, const std::string& instance);
 
 }  // namespace telemat::wire

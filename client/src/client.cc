@@ -8,6 +8,7 @@
 #include "client/src/outcome.h"
 #include "client/src/raise.h"
 #include "client/src/session.h"
+#include "client/src/status_watch.h"
 #include "core/shape.h"
 #include "telemat/v1/tensor_service.pb.h"
 #include "wire/status.h"
@@ -144,6 +145,11 @@ Tensor Client::borrow_bytes(std::span<const std::byte> bytes, const TensorType& 
                             const UploadOptions& options) const {
   if (bytes.size() <= detail::kLargestInlineOperand) return upload_bytes(bytes, type, options);
   check_bytes(bytes, type);
+  if (session_->spreads_jobs() && bytes.size() <= detail::kInlineOperandBudget && !device_ &&
+      !options.shard) {
+    // A job that is spread leaves it on no server, so later ones need a copy.
+    return Access::wrap(session_, detail::copy_of(type, bytes));
+  }
   const auto vertex = std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, bytes});
   vertex->placement = placement(device_, options);
   return Access::wrap(session_, vertex);
@@ -260,7 +266,12 @@ ServerStatus Client::status() const {
   v1::GetStatusResponse response;
   raise_if_error(call_patiently(session_->connection(), "StatusService/GetStatus",
                                 v1::GetStatusRequest(), response));
-  return wire::decode(response);
+  return wire::decode(response.status(), response.instance());
+}
+
+void Client::watch_status(const std::function<bool(const ServerStatus&)>& show,
+                          std::chrono::milliseconds interval) const {
+  raise_if_error(detail::watch_status(session_->connection(), show, interval));
 }
 
 void Client::close() const { session_->close(); }

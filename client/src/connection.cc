@@ -23,6 +23,9 @@ constexpr int kMostConnections = 64;
 constexpr std::chrono::seconds kPaceLifetime{30};
 /// How often to connect while a caller waits for the server. An idle client backs off to a second.
 constexpr std::chrono::milliseconds kReconnectInterval{40};
+/// The health watch takes a server out of the round as soon as it begins to drain.
+constexpr const char* kSpreadingConfig =
+    R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
 
 /// Returns when the state is no longer `state`, at `until`, or when it is time to look again.
 void await_change(grpc::Channel& channel, grpc_connectivity_state state, Time until) {
@@ -32,12 +35,16 @@ void await_change(grpc::Channel& channel, grpc_connectivity_state state, Time un
 
 std::shared_ptr<grpc::Channel> make_channel(
     const std::string& address, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
-    bool use_proxy) {
+    const ClientOptions& options, Connection::Use use) {
   grpc::ChannelArguments arguments;
+  if (use == Connection::Use::kSpreadJobs) arguments.SetServiceConfigJSON(kSpreadingConfig);
+  if (options.tls && !options.tls->server_name.empty()) {
+    arguments.SetSslTargetNameOverride(options.tls->server_name);
+  }
   for (const auto& [name, value] : wire::channel_settings()) arguments.SetInt(name, value);
   // Otherwise channels with equal arguments share one connection.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, use_proxy ? 1 : 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, options.use_proxy ? 1 : 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
@@ -65,7 +72,7 @@ void LinkPace::carried(std::size_t size_bytes, Duration took) {
   if (size_bytes >= pace_.size() || took > wire::ChunkPace::kSlow) pace_.wrote(took);
 }
 
-Connection::Connection(std::string address, const ClientOptions& options)
+Connection::Connection(std::string address, const ClientOptions& options, Use use)
     : address_(std::move(address)),
       authorization_(value_or_raise(authorization_for(options.token))),
       uses_tls_(options.tls.has_value()),
@@ -76,13 +83,14 @@ Connection::Connection(std::string address, const ClientOptions& options)
           options.chunk_bytes == 0
               ? wire::kDefaultChunkBytes
               : std::clamp(options.chunk_bytes, wire::kSmallestChunkBytes, kLargestChunkBytes)),
-      control_(make_channel(address_, credentials_, options.use_proxy)),
+      control_(make_channel(address_, credentials_, options, use)),
       control_link_(control_, chunk_bytes_) {
+  if (use == Use::kSpreadJobs) return;
   const int cores = static_cast<int>(std::thread::hardware_concurrency());
   const int count = options.connections > 0 ? std::min(options.connections, kMostConnections)
                                             : std::clamp(cores / 2, 4, 8);
   for (int i = 0; i < count; ++i) {
-    bulk_.emplace_back(make_channel(address_, credentials_, options.use_proxy), chunk_bytes_);
+    bulk_.emplace_back(make_channel(address_, credentials_, options, use), chunk_bytes_);
   }
 }
 

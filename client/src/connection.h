@@ -70,8 +70,13 @@ class Connection {
  public:
   using Message = google::protobuf::MessageLite;
 
+  enum class Use : std::uint8_t {
+    kAll,
+    kSpreadJobs,  ///< It has only a control channel, which takes the address's servers in turn.
+  };
+
   /// Throws Error if the token or the files for TLS cannot be used.
-  Connection(std::string address, const ClientOptions& options);
+  Connection(std::string address, const ClientOptions& options, Use use = Use::kAll);
 
   const std::string& address() const { return address_; }
   const std::shared_ptr<grpc::Channel>& control() const { return control_; }

@@ -25,8 +25,9 @@ constexpr std::int64_t kMostIdlePolls = 16;
 
 }  // namespace
 
-Pipeline::Pipeline(const Connection& connection, const ClientOptions& options)
-    : connection_(connection), options_(options) {}
+Pipeline::Pipeline(const Connection& connection, const ServerPool& pool,
+                   const ClientOptions& options)
+    : connection_(connection), pool_(pool), options_(options) {}
 
 Pipeline::~Pipeline() {
   Lock lock(mutex_);
@@ -121,11 +122,12 @@ bool Pipeline::reached(const Goal& goal) const {
   return goal.ticket->done || (goal.room && has_room());
 }
 
-void Pipeline::enqueue(const TicketRef& ticket, bool hurry) {
-  PipelineCall* call = ticket->oversized() ? nullptr : current_;
+void Pipeline::enqueue(const TicketRef& ticket, bool hurry, std::chrono::milliseconds pause) {
+  PipelineCall* call = ticket->travels_alone() ? nullptr : current_;
   if (call == nullptr) {
-    call = calls_.emplace_back(std::make_shared<PipelineCall>(connection_, queue_)).get();
-    if (!ticket->oversized()) current_ = call;
+    const Connection& server = ticket->spread ? pool_.next() : connection_;
+    call = calls_.emplace_back(std::make_shared<PipelineCall>(server, queue_, pause)).get();
+    if (!ticket->travels_alone()) current_ = call;
   }
   call->add(ticket);
   if (hurry) call->hurry();
@@ -140,7 +142,7 @@ TicketRef Pipeline::remove(PipelineCall& call, std::uint64_t tag) {
   --unanswered_;
   unanswered_bytes_ -= ticket->size_bytes;
   if (ticket->unattended) --unattended_;
-  if (ticket->oversized()) call.cancel(error(reason::kCallCancelled, "its one job has ended"));
+  if (ticket->travels_alone()) call.cancel(error(reason::kCallCancelled, "its one job has ended"));
   return ticket;
 }
 
@@ -233,7 +235,7 @@ void Pipeline::give_up(Lock& lock, Ticket& ticket, Status why) {
   ticket.status = std::move(why);
   ticket.in_doubt = ticket.written;
   ticket.done = true;
-  if (ticket.call != nullptr && (!ticket.written || ticket.oversized())) {
+  if (ticket.call != nullptr && (!ticket.written || ticket.travels_alone())) {
     remove(*ticket.call, ticket.tag)->let_go(false);
   } else if (ticket.call != nullptr) {
     // A job that is out of time ends by its own timeout, so that its ids hold that error too.

@@ -1,4 +1,4 @@
-// Carries all of a client's jobs on one stream.
+// Carries a client's jobs: on one stream, except those that are oversized or spread.
 #pragma once
 
 #include <grpcpp/alarm.h>
@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "client/src/pipeline_call.h"
+#include "client/src/server_pool.h"
 
 namespace telemat::detail {
 
@@ -26,8 +27,8 @@ class Pipeline {
     kSoon,  ///< Perhaps with later ones, if the server has enough to do.
   };
 
-  /// Both must outlive it.
-  Pipeline(const Connection& connection, const ClientOptions& options);
+  /// All three must outlive it.
+  Pipeline(const Connection& connection, const ServerPool& pool, const ClientOptions& options);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   /// Waits for the jobs that have not been given up.
@@ -83,7 +84,8 @@ class Pipeline {
 
   bool has_room() const;
   bool reached(const Goal& goal) const;
-  void enqueue(const TicketRef& ticket, bool hurry);
+  /// `pause` delays a call that has to be started for it.
+  void enqueue(const TicketRef& ticket, bool hurry, std::chrono::milliseconds pause = {});
   TicketRef remove(PipelineCall& call, std::uint64_t tag);
   void hurry();
   void write_due(Lock& lock);
@@ -111,17 +113,20 @@ class Pipeline {
   void evacuate(PipelineCall& call);
   /// Whether a lasting job is worth sending again, after its call has ended with `ending`.
   bool may_last(const Ticket& ticket, const Status& ending, Time now) const;
+  /// Sends a spread job again after `failure`, if that is worthwhile.
+  bool spread_again(const TicketRef& ticket, const Status& failure, Time now);
 
   void leave_unattended(Ticket& ticket);
   void mind();
 
   const Connection& connection_;
+  const ServerPool& pool_;
   const ClientOptions& options_;
   std::atomic<std::uint64_t> next_tag_ = 1;
   grpc::CompletionQueue queue_;
 
   std::mutex mutex_;
-  std::vector<CallRef> calls_;  ///< Besides the current one: ending ones, and oversized jobs'.
+  std::vector<CallRef> calls_;  ///< Besides the current one: ending ones, and lone jobs'.
   PipelineCall* current_ = nullptr;
   std::size_t unanswered_ = 0;
   std::size_t unanswered_bytes_ = 0;

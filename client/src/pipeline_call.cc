@@ -77,7 +77,8 @@ grpc::ByteBuffer PipelineCall::next_message() {
     bytes += ticket.size_bytes;
     ticket.written = true;
     jobs.push_back(ticket.request);
-    if (!ticket.lasting && (!idle_since_ || !ticket.repeatable)) ticket.request = {};
+    if (!ticket.lasting && !ticket.spread && (!idle_since_ || !ticket.repeatable))
+      ticket.request = {};
   } while (!gathered_.empty() && bytes + gathered_.front()->size_bytes <= kFullMessageBytes);
   gathered_bytes_ -= bytes;
   hurried_ = hurried_ && !gathered_.empty();

@@ -26,6 +26,8 @@ class PipelineCall {
   PipelineCall(const Connection& connection, grpc::CompletionQueue& queue,
                std::chrono::milliseconds pause = {});
 
+  const Connection& connection() const { return connection_; }
+
   void add(TicketRef ticket);
   /// Null if no such job is unanswered.
   TicketRef remove(std::uint64_t tag);

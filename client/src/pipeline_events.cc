@@ -5,6 +5,7 @@
 #include "client/src/brief_lock.h"
 #include "client/src/outcome.h"
 #include "client/src/pipeline.h"
+#include "client/src/retry.h"
 #include "client/src/stack_message.h"
 #include "telemat/v1/compute_service.pb.h"
 #include "wire/frames.h"
@@ -40,7 +41,8 @@ bool next_event(grpc::CompletionQueue& queue, Time until, Time poll_until, void*
 void conclude(Ticket& ticket, Status status) {
   if (ticket.done) return;
   if (!status.ok()) ticket.failed_at = Clock::now();
-  ticket.status = std::move(status);
+  // One that is spread has had its second tries.
+  ticket.status = ticket.spread && !status.ok() ? as_final(std::move(status)) : std::move(status);
   ticket.done = true;
 }
 
@@ -94,6 +96,7 @@ void Pipeline::receive(Lock& lock, PipelineCall& call) {
   for (auto& [ticket, reply, status] : answered) {
     const bool too_late = now > ticket->deadline && !ticket->writes_name;
     status = too_late ? deadline_passed() : ticket->take(*reply);
+    if (ticket->spread && absl::IsUnavailable(status)) continue;
     ticket->let_go(status.ok());
     if (status.ok() && !ticket->done) ticket->tell_listener();
     if (options_.on_job && status.ok() && !ticket->done && reply->execute().has_report()) {
@@ -101,7 +104,26 @@ void Pipeline::receive(Lock& lock, PipelineCall& call) {
     }
   }
   lock_briefly(lock);
-  for (Answered& each : answered) conclude(*each.ticket, std::move(each.status));
+  for (Answered& each : answered) {
+    if (!spread_again(each.ticket, each.status, now))
+      conclude(*each.ticket, std::move(each.status));
+  }
+}
+
+bool Pipeline::spread_again(const TicketRef& ticket, const Status& failure, Time now) {
+  if (!ticket->spread || !absl::IsUnavailable(failure)) return false;
+  ticket->first_break = std::min(ticket->first_break, now);
+  // Every address gets a try at once. Only servers that were there before are waited for.
+  const bool in_first_round = ++ticket->failed_tries < 2 * pool_.size();
+  const bool may_wait =
+      pool_.reached() && now < later_by(ticket->first_break, options_.resume_timeout);
+  if (ticket->done || closed_ || closing_ || now >= ticket->deadline ||
+      !(in_first_round || may_wait)) {
+    ticket->let_go(false);
+    return false;
+  }
+  enqueue(ticket, true, in_first_round ? std::chrono::milliseconds{} : kReopenPause);
+  return true;
 }
 
 void Pipeline::advance(PipelineCall& call, PipelineCall::Step step, bool ok) {
@@ -117,7 +139,7 @@ bool Pipeline::may_last(const Ticket& ticket, const Status& ending, Time now) co
 }
 
 void Pipeline::evacuate(PipelineCall& call) {
-  ++breaks_;
+  if (&call.connection() == &connection_) ++breaks_;
   if (current_ == &call) current_ = nullptr;
   const Status status = call.status();
   // A job gets its tag after those that it depends on have been submitted.
@@ -131,12 +153,13 @@ void Pipeline::evacuate(PipelineCall& call) {
   bool lost_ids = false;
   for (const std::uint64_t tag : tags) {
     const TicketRef ticket = remove(call, tag);
+    if (spread_again(ticket, status, now)) continue;
     ticket->first_break = std::min(ticket->first_break, now);
     // The call may have ended before these jobs came, which is no reason for them to fail.
     const bool harmless = ticket->written
                               ? ticket->repeatable && !precedes_write(*ticket, latest_name_write_)
                               : ticket->repeatable || !lost_a_write;
-    if (was_idle && harmless && !ticket->resent && !ticket->done && !closing_) {
+    if (was_idle && harmless && !ticket->spread && !ticket->resent && !ticket->done && !closing_) {
       ticket->resent = true;
       enqueue(ticket, true);
       continue;

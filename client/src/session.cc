@@ -51,11 +51,19 @@ void normalize_bools(std::span<const Target> targets) {
   }
 }
 
+VertexRef copy_of(const TensorType& type, std::span<const std::byte> bytes) {
+  auto copy = std::make_shared_for_overwrite<std::byte[]>(bytes.size());
+  const std::span<std::byte> held{copy.get(), bytes.size()};
+  std::ranges::copy(bytes, held.begin());
+  return std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, held, std::move(copy)});
+}
+
 Session::Session(const std::string& address, ClientOptions options)
     : options_(std::move(options)),
-      connection_(std::make_shared<Connection>(address, options_)),
+      connection_(std::make_shared<Connection>(split_addresses(address)[0], options_)),
+      pool_(address, options_),
       courier_(connection_, options_),
-      pipeline_(*connection_, options_) {}
+      pipeline_(*connection_, pool_, options_) {}
 
 StatusOr<std::shared_ptr<Lease>> Session::lease(const std::stop_token& stop) {
   const std::scoped_lock opening(lease_mutex_);
@@ -90,12 +98,7 @@ void Session::before_uploads(const Lease& lease, Remedies& remedies) {
 
 StatusOr<VertexRef> Session::upload(const TensorType& type, std::span<const std::byte> bytes,
                                     const Placement& placement) {
-  if (bytes.size() <= kLargestInlineOperand && !placement.chosen()) {
-    auto copy = std::make_shared_for_overwrite<std::byte[]>(bytes.size());
-    const std::span<std::byte> held{copy.get(), bytes.size()};
-    std::ranges::copy(bytes, held.begin());
-    return std::make_shared<Vertex>(ValueType{type}, InlineTensor{type, held, std::move(copy)});
-  }
+  if (bytes.size() <= kLargestInlineOperand && !placement.chosen()) return copy_of(type, bytes);
   for (Remedies remedies{Retry(*connection_)};;) {
     const StatusOr<std::shared_ptr<Lease>> opened = lease({});
     if (Status status = opened.status(); !status.ok()) {
@@ -132,8 +135,10 @@ Status Session::send_if_due(const VertexRef& vertex) {
 Shipment Session::pack_now(std::span<const Target> targets, const JobOptions& options,
                            Keeping keeping) {
   const std::shared_ptr<Lease> none;
+  JobOptions own = options;
+  own.may_spread = spreads_jobs();
   const std::unique_lock lock = lock_briefly(mutex_);
-  return pack(targets, options, keeping, lease_ != nullptr && !lease_->gone() ? lease_ : none);
+  return pack(targets, own, keeping, lease_ != nullptr && !lease_->gone() ? lease_ : none);
 }
 
 StatusOr<Shipment> Session::prepare(std::span<const Target> targets, const JobOptions& options,
@@ -151,8 +156,11 @@ TicketRef Session::send(const Shipment& shipment, const Program& program, Pipeli
                         const SendOptions& options) {
   const Time deadline =
       options.deadline != Time::max() ? options.deadline : connection_->deadline_from_now();
-  auto ticket = std::make_shared<Ticket>(pipeline_.new_tag(), program, shipment.lease,
-                                         retired_->take(), deadline);
+  // Releases are for the first server alone.
+  auto ticket = std::make_shared<Ticket>(
+      pipeline_.new_tag(), program, shipment.spread ? nullptr : shipment.lease,
+      shipment.spread ? std::vector<LeasedId>() : retired_->take(), deadline);
+  ticket->spread = shipment.spread;
   ticket->listen(options.listener);
   ticket->lasting = options.lasting && !ticket->oversized();
   ticket->held = ids_to_hold(shipment);

@@ -18,6 +18,9 @@ Status failure_of_inputs(const Shipment& shipment);
 /// A bool in a tensor may be any byte, which a C++ bool may not.
 void normalize_bools(std::span<const Target> targets);
 
+/// A vertex that holds the elements itself.
+VertexRef copy_of(const TensorType& type, std::span<const std::byte> bytes);
+
 struct SendOptions {
   std::stop_token stop{};
   Time deadline = Time::max();  ///< With Time::max(), the client's from now.
@@ -31,6 +34,7 @@ class Session {
   Session(const std::string& address, ClientOptions options);
 
   const Connection& connection() const { return *connection_; }
+  bool spreads_jobs() const { return !pool_.empty(); }
   Pipeline& pipeline() { return pipeline_; }
   LateReaders& late_readers() { return late_readers_; }
 
@@ -104,6 +108,7 @@ class Session {
 
   const ClientOptions options_;
   const std::shared_ptr<const Connection> connection_;
+  const ServerPool pool_;
   const std::shared_ptr<RetiredIds> retired_ = std::make_shared<RetiredIds>();
   std::mutex mutex_;  ///< For the graph.
   std::mutex lease_mutex_;

@@ -7,7 +7,6 @@
 namespace telemat::detail {
 namespace {
 
-constexpr std::size_t kInlineOperandBudget = std::size_t{2} << 20;
 constexpr std::size_t kInlineReplyBudget = std::size_t{1} << 20;
 
 /// Whether the target needs no job, in which case it has been dealt with.
@@ -29,6 +28,24 @@ bool take_directly(const Target& target, Shipment& shipment) {
   shipment.used.push_back(target.vertex);
   shipment.downloads.push_back({*remote, fetch->out});
   return true;
+}
+
+/// Whether one request can bring all that the job reads, and its reply all that is wanted.
+bool is_self_contained(const Subgraph& graph, std::span<const Target> targets) {
+  std::size_t operand_bytes = 0;
+  for (const VertexRef& vertex : graph) {
+    if (vertex->recorded() != nullptr || std::holds_alternative<Scalar>(vertex->source)) continue;
+    const auto* tensor = std::get_if<InlineTensor>(&vertex->source);
+    // What is still borrowed must be on a server once the job has succeeded.
+    if (tensor == nullptr || tensor->owner == nullptr) return false;
+    operand_bytes += tensor->bytes.size();
+  }
+  std::size_t reply_bytes = 0;
+  for (const Target& target : targets) {
+    if (!std::holds_alternative<Fetch>(target.want)) return false;
+    reply_bytes += target.vertex->size_bytes;
+  }
+  return operand_bytes <= kInlineOperandBudget && reply_bytes <= kInlineReplyBudget;
 }
 
 LeasedId id_or_blank(const RemoteRef& remote) {
@@ -131,7 +148,8 @@ class Packer {
     RemoteRef remote;
     if (const auto* tensor = std::get_if<InlineTensor>(&vertex->source)) {
       const std::size_t size = tensor->bytes.size();
-      if (size <= kLargestInlineOperand && inline_bytes_ + size <= kInlineOperandBudget) {
+      if ((size <= kLargestInlineOperand || shipment_.spread) &&
+          inline_bytes_ + size <= kInlineOperandBudget) {
         inline_bytes_ += size;
         return *tensor;
       }
@@ -192,6 +210,8 @@ Shipment pack(std::span<const Target> targets, const JobOptions& options, Keepin
     if (std::holds_alternative<Keep>(target.want)) asked.push_back(target.vertex);
   }
   const Subgraph graph(roots);
+  shipment.spread = options.may_spread && !options.device && shipment.used.empty() &&
+                    is_self_contained(graph, targets);
   Packer packer(graph, shipment);
   for (const VertexRef& vertex : asked) packer.keep(vertex);
   PerValue<const Target*> others;
@@ -200,7 +220,8 @@ Shipment pack(std::span<const Target> targets, const JobOptions& options, Keepin
     if (fetch == nullptr || !packer.add_reply(target->vertex, fetch->out)) others.push_back(target);
   }
   const PerValue<Fate> fates = decide_fates(graph, asked);
-  const bool keeps_useful = keeping != Keeping::kOnlyAsked && !options.batchable;
+  const bool keeps_useful =
+      keeping != Keeping::kOnlyAsked && !options.batchable && !shipment.spread;
   for (std::size_t at = 0; at < graph.size(); ++at) {
     const VertexRef& vertex = graph[at];
     if (!fates[at].kept || vertex->recorded() == nullptr || packer.keep_here(vertex)) continue;

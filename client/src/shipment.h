@@ -11,12 +11,15 @@ namespace telemat::detail {
 
 /// An operand up to this size rides inline with its job.
 inline constexpr std::size_t kLargestInlineOperand = std::size_t{64} << 10;
+/// The most that a job's inline operands come to.
+inline constexpr std::size_t kInlineOperandBudget = std::size_t{2} << 20;
 
 /// What a Client says about each of its jobs.
 struct JobOptions {
   std::optional<std::uint32_t> device{};
   bool batchable = false;
   int priority = 0;
+  bool may_spread = false;  ///< There are several servers.
 };
 
 struct Keep {};
@@ -60,7 +63,8 @@ struct Shipment {
   /// The values that the client will hold itself, and the outputs that bring them.
   absl::InlinedVector<std::pair<VertexRef, std::size_t>, 2> kept_here;
   std::shared_ptr<Lease> lease;
-  bool lacks_lease = false;    ///< It needs new ids and was given no lease, so it is of no use.
+  bool lacks_lease = false;  ///< It needs new ids and was given no lease, so it is of no use.
+  bool spread = false;  ///< It needs nothing on a server and leaves nothing, so any may run it.
   bool keeps_unasked = false;  ///< It keeps a computed value that no target asks it to.
 };
 

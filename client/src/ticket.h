@@ -64,6 +64,7 @@ struct Ticket {
 
   /// A server may refuse such a message, and end the stream that it came on.
   bool oversized() const { return size_bytes > kSafeMessageBytes; }
+  bool travels_alone() const { return oversized() || spread; }
 
   const std::uint64_t tag;
   std::size_t size_bytes = 0;
@@ -73,6 +74,7 @@ struct Ticket {
   /// Later jobs count on the ids that it writes, and its sender has gone on. So if its call breaks,
   /// the Pipeline sends it again.
   bool lasting = false;
+  bool spread = false;  ///< It goes to any server of the pool, and to another if that one fails.
   const Time deadline;
 
   // Once it is submitted, these are the Pipeline's.
@@ -84,6 +86,7 @@ struct Ticket {
   PipelineCall* call = nullptr;  ///< Set while it is unanswered.
   bool written = false;
   bool resent = false;
+  std::size_t failed_tries = 0;    ///< If it is spread.
   bool unattended = false;         ///< It may be that nobody waits for it.
   Time first_break = Time::max();  ///< When a call first ended with it on board.
 

@@ -140,6 +140,10 @@ std::vector<TenantStatus> Engine::tenants_seen_by(const Caller& caller) {
   state_.names.report(all);
   state_.durables.report(all);
   state_.scheduler->report(all);
+  for (const auto& [tenant, tally] : state_.tallies) {
+    all[tenant].received_bytes = tally.received_bytes;
+    all[tenant].sent_bytes = tally.sent_bytes;
+  }
   std::vector<TenantStatus> seen;
   for (auto& [tenant, entry] : all) {
     // The server's own work has a tenant with no name.
@@ -151,6 +155,13 @@ std::vector<TenantStatus> Engine::tenants_seen_by(const Caller& caller) {
     entry.disk_quota_bytes = terms.disk_bytes;
     seen.push_back(std::move(entry));
   }
+  return seen;
+}
+
+Tallies Engine::tallies(const Caller& caller) {
+  const Loop::Turn turn(state_.loop);
+  Tallies seen{{caller.tenant, state_.tallies[caller.tenant]}};
+  if (caller.admin) seen.insert(state_.tallies.begin(), state_.tallies.end());
   return seen;
 }
 
@@ -173,6 +184,7 @@ ServerStatus Engine::status(const Caller& caller) {
   status.note = status.ready ? note_ : std::string(state_.accepting.message());
   state_.scheduler->report(status);
   status.damaged_files = state_.durables.damaged_files(caller);
+  status.recent_jobs = jobs_.recent(caller);
   status.tenants = tenants_seen_by(caller);
   for (const TenantStatus& tenant : status.tenants) {
     status.jobs += tenant.jobs;

@@ -61,6 +61,8 @@ class Engine {
   /// What the caller may see: unless it is an admin, only its own tenant's counts and files.
   ServerStatus status(const Caller& caller);
   ServerStatus status() { return status({.admin = true}); }
+  /// The caller's, or for an admin everyone's.
+  Tallies tallies(const Caller& caller);
 
   /// False once a device is lost.
   bool healthy() const { return healthy_; }

@@ -46,6 +46,7 @@ struct JobRecord {
   Time deadline = Time::max();
   std::uint64_t tag = 0;
   JobNumber number = 0;
+  std::uint64_t profiled_range = 0;
   std::size_t place_in_flow = 0;
   std::size_t queued_bytes = 0;
   std::uint64_t disk_bytes = 0;  ///< Of its tenant's disk quota, reserved for it.

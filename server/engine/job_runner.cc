@@ -228,7 +228,8 @@ void JobRunner::conclude_merged(Merger::Batch batch, std::size_t count,
   }
   const bool watched = std::ranges::any_of(batch.jobs, &JobRecord::watched);
   const StatusOr<JobResult> outline =
-      watched ? outline_of_result(*batch.jobs[0]->recipe, outcome->report) : JobResult{};
+      watched ? outline_of_result(*batch.jobs[0]->recipe, outcome->report)
+              : JobResult{{}, outcome->report};
   for (const RecordRef& job : batch.jobs) {
     if (!job->ended()) end(*job, outline);
   }

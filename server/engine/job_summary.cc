@@ -8,8 +8,14 @@ constexpr std::size_t kMostNodesInASummary = 4;
 }  // namespace
 
 std::string summary_of(const JobRecord& job) {
-  const Program& program = job.program;
-  std::string text = program.explain ? "explain " : "";
+  const std::vector<Output>& outputs = job.program.outputs;
+  return summary_of(*job.recipe, job.program.explain,
+                    outputs.empty() ? Destination{} : outputs[0].destination);
+}
+
+std::string summary_of(const Recipe& recipe, bool explain, const Destination& first_output) {
+  const Program& program = recipe.program;
+  std::string text = explain ? "explain " : "";
   const std::size_t shown = std::min(program.nodes.size(), kMostNodesInASummary);
   if (shown == 0) text += "no operation";
   for (std::size_t i = 0; i < shown; ++i) {
@@ -20,10 +26,10 @@ std::string summary_of(const JobRecord& job) {
   }
   if (program.outputs.empty()) return text;
   const Output& first = program.outputs[0];
-  absl::StrAppend(&text, " -> ", to_string(job.recipe->types[first.value].tensor));
-  if (const auto* write = std::get_if<NameWrite>(&first.destination)) {
+  absl::StrAppend(&text, " -> ", to_string(recipe.types[first.value].tensor));
+  if (const auto* write = std::get_if<NameWrite>(&first_output)) {
     absl::StrAppend(&text, " as ", quote(write->name));
-  } else if (const auto* id = std::get_if<LeasedId>(&first.destination)) {
+  } else if (const auto* id = std::get_if<LeasedId>(&first_output)) {
     absl::StrAppend(&text, " as id ", id->id);
   }
   if (program.outputs.size() > 1) {

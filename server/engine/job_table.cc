@@ -157,6 +157,8 @@ StatusOr<JobNumber> JobTable::find_repeat(const Tenant& tenant, const std::strin
                " is on record with another program; pick another id");
 }
 
+std::string JobTable::id_of(JobNumber number) const { return id_prefix_ + job_number_text(number); }
+
 StatusOr<JobNumber> JobTable::find(const Tenant& tenant, const std::string& id) const {
   const Shelf& shelf = shelf_of(tenant);
   if (const auto found = shelf.chosen_ids.find(id); found != shelf.chosen_ids.end()) {
@@ -176,7 +178,7 @@ JobInfo JobTable::describe(const JobRecord& job, Time now) const {
   if (job.submitted) {
     info = shelf_of(job.sender.tenant).receipts.at(job.number).view.info;
   } else {
-    info = {.id = id_prefix_ + job_number_text(job.number),
+    info = {.id = id_of(job.number),
             .tenant = job.sender.tenant,
             .priority = job.program.priority,
             .summary = summary_of(job),

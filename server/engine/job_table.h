@@ -46,6 +46,8 @@ class JobTable {
   StatusOr<JobNumber> find_repeat(const Tenant& tenant, const std::string& id,
                                   const std::string& digest) const;
 
+  /// The server's own id for a job.
+  std::string id_of(JobNumber number) const;
   StatusOr<JobNumber> find(const Tenant& tenant, const std::string& id) const;
   /// The job must be in the table.
   JobView view(const Tenant& tenant, JobNumber number, Time now) const;

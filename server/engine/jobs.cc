@@ -6,6 +6,7 @@
 
 #include "server/engine/admission.h"
 #include "server/engine/bindings.h"
+#include "server/engine/job_summary.h"
 
 namespace telemat {
 namespace {
@@ -85,12 +86,17 @@ StatusOr<RecordRef> Jobs::admit(const Sender& sender, const FlowRef& flow, JobOr
   job->queued_bytes = queued_size(job->program);
   if (Status status = order.refusal.ok() ? accept(*job) : order.refusal; !status.ok()) {
     if (!job->program.explain) fail_outputs(state_, sender.tenant, job->program.outputs, status);
+    log_.refused(*job, status);
     return status;
   }
   order.weight_bytes =
       job->queued_bytes + (job->program.explain ? kMaxReplyBytes : *job->recipe->reply_bytes);
   room_.enter(*job);
   table_.add(job);
+  log_.accepted(*job);
+  if (profiler_.listens()) {
+    job->profiled_range = profiler_.begin(table_.id_of(job->number) + " " + summary_of(*job));
+  }
   return job;
 }
 
@@ -118,13 +124,22 @@ void Jobs::retire(JobRecord& job, const StatusOr<JobResult>& result) {
   room_.leave(job);
   if (job.deadline != Time::max()) deadlines_.erase({job.deadline, job.number});
   unattended_.erase(job.number);
-  if (const std::optional<JobView> last = table_.end(job, result, state_.loop.now())) {
+  if (profiler_.listens()) profiler_.end(job.profiled_range);
+  const Time now = state_.loop.now();
+  log_.ended(job, result,
+             job.submitted ? table_.view(job.sender.tenant, job.number, now).info.id : "", now);
+  if (const std::optional<JobView> last = table_.end(job, result, now)) {
     waits_.job_ended(job.number, *last);
   }
   if (size() > 0) return;
   for (Completion<bool>& done : std::exchange(on_idle_, {})) {
     state_.loop.complete(std::move(done), true);
   }
+}
+
+std::vector<RecentJob> Jobs::recent(const Caller& caller) const {
+  return log_.recent(caller, state_.loop.now(),
+                     [this](JobNumber number) { return table_.id_of(number); });
 }
 
 void Jobs::advance() {

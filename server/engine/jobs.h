@@ -5,9 +5,11 @@
 #include <span>
 
 #include "core/program.h"
+#include "server/engine/job_log.h"
 #include "server/engine/job_runner.h"
 #include "server/engine/job_table.h"
 #include "server/engine/job_waits.h"
+#include "server/engine/profiler.h"
 #include "server/engine/queue_room.h"
 #include "telemat/status.h"
 
@@ -77,6 +79,7 @@ class Jobs {
   /// Accepted and not yet answered.
   std::size_t size() const { return room_.jobs(); }
   void report(std::map<Tenant, TenantStatus>& tenants) const { table_.report(tenants); }
+  std::vector<RecentJob> recent(const Caller& caller) const;
   /// Does what is due, and what could not be done inside the scheduler's completions. It must come
   /// before the scheduler's advance, which would otherwise start jobs that are out of time.
   void advance();
@@ -108,6 +111,8 @@ class Jobs {
   Recipes recipes_;
   QueueRoom room_;
   JobTable table_;
+  JobLog log_{state_.tallies};
+  Profiler profiler_;
   JobWaits waits_;
   JobRunner runner_;
   std::map<std::pair<Time, JobNumber>, JobRecord*> deadlines_;

@@ -3,6 +3,7 @@
 #include "server/engine/durables.h"
 #include "server/engine/limits.h"
 #include "server/engine/loop.h"
+#include "server/engine/tallies.h"
 #include "server/scheduler/scheduler.h"
 #include "server/store/leases.h"
 #include "server/store/names.h"
@@ -17,6 +18,7 @@ struct EngineState {
   Names names;
   Leases leases;
   TenantTerms terms{};
+  Tallies tallies{};
   /// Not OK once new work is refused.
   Status accepting{};
   Loop loop{};

@@ -126,7 +126,12 @@ void Tensors::read(const Tenant& tenant, const TensorRef& ref, const PinnedTenso
                    ByteRange range, Completion<Chunk> done) {
   const Loop::Turn turn(state_.loop);
   renew_lease_of(state_, tenant, ref);
-  state_.scheduler->read(tenant, tensor->value, range, lend_chunk(state_.loop, std::move(done)));
+  auto count = [&sent = state_.tallies[tenant].sent_bytes,
+                lend = lend_chunk(state_.loop, std::move(done))](StatusOr<Transfers::Chunk> chunk) {
+    if (chunk.ok()) sent += (*chunk)->bytes().size();
+    lend(std::move(chunk));
+  };
+  state_.scheduler->read(tenant, tensor->value, range, std::move(count));
 }
 
 std::vector<TensorInfo> Tensors::list(const Tenant& tenant, const std::string& prefix,

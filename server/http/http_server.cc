@@ -3,8 +3,16 @@
 #include <httplib.h>
 #include <openssl/ssl.h>
 
+#include "server/http/metrics.h"
+#include "status_page.h"
+
 namespace telemat::http {
 namespace {
+
+/// The page is one file, and may only ask this server for its status.
+constexpr const char* kPagePolicy =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 httplib::Server::Handler probe(const Engine& engine, bool (Engine::*test)() const,
                                const char* failing) {
@@ -49,6 +57,7 @@ httplib::Server::Handler for_callers(const Access& access, CallerHandler answer)
   return [&access, answer = std::move(answer)](const httplib::Request& request,
                                                httplib::Response& response) {
     response.set_header("Cache-Control", "no-store");
+    response.set_header("X-Content-Type-Options", "nosniff");
     const StatusOr<Caller> caller = http_caller(access, request);
     if (caller.ok()) return answer(*caller, response);
     response.status = 401;
@@ -102,6 +111,17 @@ StatusOr<std::unique_ptr<HttpServer>> HttpServer::start(Engine& engine, const st
     response.set_content(to_json(engine.status(caller)) + "\n", "application/json");
   };
   server->Get("/v1/status", for_callers(engine.access(), status));
+  const auto metrics = [&engine](const Caller& caller, httplib::Response& response) {
+    response.set_content(
+        metrics_text(engine.status(caller), engine.tallies(caller), engine.healthy()),
+        "text/plain; version=0.0.4; charset=utf-8");
+  };
+  server->Get("/metrics", for_callers(engine.access(), metrics));
+  const auto page = [](const Caller& /*caller*/, httplib::Response& response) {
+    response.set_header("Content-Security-Policy", kPagePolicy);
+    response.set_content(kStatusPage, "text/html; charset=utf-8");
+  };
+  server->Get("/", for_callers(engine.access(), page));
   if (port == 0) {
     port = server->bind_to_any_port(host);
   } else if (!server->bind_to_port(host, port)) {

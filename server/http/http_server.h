@@ -12,8 +12,8 @@ class Server;
 
 namespace telemat::http {
 
-/// Serves /healthz, /readyz and /v1/status until it is destroyed, with TLS if Engine::access has
-/// certificates. The engine must outlive it.
+/// Serves the probes, the status, its page and the metrics until it is destroyed, with TLS if
+/// Engine::access has certificates. The engine must outlive it.
 class HttpServer {
  public:
   static StatusOr<std::unique_ptr<HttpServer>> start(Engine& engine, const std::string& host,

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "server/process/events.h"
+#include "server/process/health_command.h"
 #include "server/process/supervisor.h"
 #include "server/setup/logging.h"
 #include "server/setup/token_command.h"
@@ -44,6 +45,10 @@ int run_server(int argc, char** argv, const OpenDevices& open_devices) try {
     return token_command(argc, argv);
   }
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  if (argc > 1 && std::string_view(argv[1]) == "health") {
+    Events::unblock_signals();
+    return health_command(argc, argv);
+  }
   const auto parsed = parse_flags(argc, argv);
   if (const int* code = std::get_if<int>(&parsed)) return *code;
   const auto& flags = std::get<Flags>(parsed);

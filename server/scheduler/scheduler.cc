@@ -218,6 +218,7 @@ void Scheduler::report(ServerStatus& status) const {
     device.pinned_used_bytes = state.inlined.used_bytes() + transfers.pinned_used_bytes();
     device.queued_copies = transfers.queued_copies() + direct_.queued_pieces(state.index);
     device.finished_jobs = state.finished_jobs;
+    device.busy_seconds = state.shares.busy_seconds();
   }
   jobs_.report(status.devices);
   status.spilled_bytes = fleet_.host.budget().used_bytes();

@@ -12,12 +12,13 @@ constexpr double kCreditSlicesWithoutMemory = 1000;
 /// An urgent launch's events also time its wait for a larger kernel to give way.
 constexpr double kMostUrgentEstimates = 4;
 
-void correct(Share& share, double estimate, double seconds) {
+}  // namespace
+
+void Shares::correct(Share& share, double estimate, double seconds) {
   share.time += (seconds - estimate) / share.account.terms.weight;
   share.account.device_seconds += seconds;
+  busy_seconds_ += seconds;
 }
-
-}  // namespace
 
 void Shares::catch_up(Share& share) const {
   const Account& account = share.account;

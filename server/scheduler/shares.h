@@ -46,7 +46,13 @@ class Shares {
     last_end_.reset();
   }
 
+  /// All that its tenants have been charged.
+  double busy_seconds() const { return busy_seconds_; }
+
  private:
+  void correct(Share& share, double estimate, double seconds);
+
+  double busy_seconds_ = 0;
   double slice_seconds_;
   std::map<const Account*, Share> shares_;
   double floor_ = 0;           ///< The time of the busy tenant that has had least. It only grows.

@@ -200,7 +200,7 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
   app.set_version_flag("--version", version());
   app.footer(
       "Each flag can also be set as TELEMAT_<FLAG>. SIGHUP reloads the tokens and certificates.\n"
-      "To manage tokens, see: telemat-server token --help");
+      "See also: telemat-server token --help, and telemat-server health --help");
   Parser parser(app);
   parser
       .add("listen", "ADDR", "Serve gRPC here; repeat it, or separate with commas",
@@ -208,7 +208,7 @@ std::variant<Flags, int> parse_flags(int argc, const char* const* argv) {
            [&](const auto& text) { flags.listen.push_back(parse_address(text)); })
       ->delimiter(',')
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  parser.add("http", "ADDR|off", "Serve health and status here", flags.http->to_string(),
+  parser.add("http", "ADDR|off", "Serve health, status and metrics here", flags.http->to_string(),
              [&](const auto& text) {
                flags.http = text == "off" ? std::nullopt : std::optional(parse_address(text));
              });

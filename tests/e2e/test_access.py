@@ -236,14 +236,21 @@ def check_cancel_job(site, client):
             client.call("CancelJob", id="held", tenant="owner")
 
 
-def check_status(site, client):
-    status = client.status()
+def check_status(site, client, status=None):
+    status = status or client.status()
+    assert client is site.admin or {job.tenant for job in status.recent_jobs} <= {"other"}
     names = [tenant.name for tenant in status.tenants]
     counts = (status.jobs, status.leases, status.named_tensors, status.uploads)
     if client is site.admin:
         assert (names, counts) == (["admin", "other", "owner"], (1, 1, 1, 1))
     else:
         assert (names, counts, status.leased_tensors) == (["other"], (0, 0, 0, 0), 0)
+
+
+def check_watch_status(site, client):
+    watch = client.call("WatchStatus")
+    check_status(site, client, next(watch).status)
+    watch.cancel()
 
 
 ACROSS_TENANTS = {
@@ -270,6 +277,7 @@ ACROSS_TENANTS = {
     "ListTensors": check_list_tensors,
     "DeleteTensor": cannot_read(lambda client, ref: client.delete(ref)),
     "GetStatus": check_status,
+    "WatchStatus": check_watch_status,
 }
 
 
@@ -305,7 +313,9 @@ def test_http_without_a_good_token_shows_only_health(site, authorization):
     assert 'Basic realm="telemat"' in response.getheader("WWW-Authenticate")
     assert WRONG.encode() not in response.body
     assert b"devices" not in response.body
-    for route in ("/", "/metrics", "/v1/status/", "//v1/status"):
+    for route in ("/", "/metrics"):
+        assert site.server.http_get(route, headers).status == 401
+    for route in ("/metrics/", "/v1/status/", "//v1/status"):
         assert site.server.http_get(route, headers).status in (401, 404)
 
 

@@ -9,6 +9,13 @@ else()
   target_sources(telemat-faulty-server PRIVATE no_cuda.cc)
 endif()
 
+if(TELEMAT_HAS_CUDA AND CUDA_NVTX_DIR)
+  add_library(telemat-nvtx-listener MODULE nvtx_listener.cc)
+  target_include_directories(telemat-nvtx-listener SYSTEM PRIVATE ${CUDA_NVTX_DIR})
+  set_target_properties(telemat-nvtx-listener PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()
+
 # It allocates as the real server does, since the time to recover is measured on it.
 find_package(mimalloc CONFIG QUIET)
 if(mimalloc_FOUND AND NOT TELEMAT_SANITIZE)
@@ -17,3 +24,5 @@ if(mimalloc_FOUND AND NOT TELEMAT_SANITIZE)
   set_source_files_properties(${allocator} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(telemat-faulty-server PRIVATE mimalloc)
 endif()
+
+telemat_program(telemat-steady-load SOURCES steady_load.cc LIBRARIES telemat::client)

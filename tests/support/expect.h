@@ -25,8 +25,11 @@ template <class Condition>
 bool eventually(Condition condition) {
   using namespace std::chrono_literals;
   const Time deadline = Clock::now() + 30s;
-  while (!condition() && Clock::now() < deadline) std::this_thread::sleep_for(2ms);
-  return condition();
+  while (!condition()) {
+    if (Clock::now() >= deadline) return condition();
+    std::this_thread::sleep_for(2ms);
+  }
+  return true;
 }
 
 template <class T>

@@ -95,7 +95,7 @@ class RpcClient:
     def _stub(self, method):
         descriptor = methods()[method]
         sends = "stream" if method in ("Upload", "Pipeline") else "unary"
-        receives = "stream" if method in ("Download", "Pipeline") else "unary"
+        receives = "stream" if method in ("Download", "Pipeline", "WatchStatus") else "unary"
         stub = getattr(self.channel, f"{sends}_{receives}")(
             path_of(method),
             request_serializer=lambda request: request.SerializeToString(),

@@ -43,6 +43,8 @@ struct TlsOptions {
   /// For a server that asks for a client's certificate. Give both or neither.
   std::string cert_file{};
   std::string key_file{};
+  /// The name that a server's certificate must hold. The host in its address, if this is empty.
+  std::string server_name{};
 };
 
 struct ClientOptions {
@@ -105,10 +107,12 @@ struct EyeOptions {
   DType dtype = DType::kFloat64;
 };
 
-/// A connection to one server, made on first use. Safe to share between threads; copies share it.
+/// A connection to a server, made on first use. Safe to share between threads; copies share it.
 /// Every method throws Error on failure. A child of fork must make its own.
 class Client {
  public:
+  /// `address` is HOST:PORT. With several, joined by commas, or with "dns:///NAME:PORT", jobs that
+  /// need nothing on a server are spread over them all; everything else goes to the first.
   /// Throws if the token or the files for TLS cannot be used.
   explicit Client(const std::string& address, ClientOptions options = {});
 
@@ -244,6 +248,10 @@ class Client {
                           const PutOptions& options = {}) const;
 
   ServerStatus status() const;
+  /// Calls `show` on this thread with the status, at once and after each `interval` (100 ms to an
+  /// hour), until it returns false. It outlasts a restart, and `deadline` does not limit it.
+  void watch_status(const std::function<bool(const ServerStatus&)>& show,
+                    std::chrono::milliseconds interval = std::chrono::seconds{1}) const;
 
   /// For a program that must stop at once: cancels the jobs that this client and its copies have
   /// under way, except submitted ones, and frees its tensors. Later jobs throw CANCELLED.

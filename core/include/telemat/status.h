@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "telemat/job.h"
+
 namespace telemat {
 
 struct DeviceStatus {
@@ -37,6 +39,7 @@ struct DeviceStatus {
   std::uint64_t queued_copies = 0;
   std::uint64_t finished_jobs = 0;
   std::uint64_t built_kernels = 0;
+  double busy_seconds = 0;
 
   std::optional<std::uint32_t> utilization_percent;
   std::optional<std::uint32_t> temperature_celsius;
@@ -67,6 +70,22 @@ struct TenantStatus {
   std::uint64_t leased_tensors = 0;
   std::uint64_t named_tensors = 0;
   std::uint64_t uploads = 0;
+  std::uint64_t received_bytes = 0;
+  std::uint64_t sent_bytes = 0;
+};
+
+struct RecentJob {
+  std::string id;
+  std::string tenant;
+  std::string summary;
+  JobState state = JobState::kSucceeded;
+  std::string error_reason;
+  std::optional<std::uint32_t> device;
+  double age_seconds = 0;
+  double total_seconds = 0;
+  double queue_seconds = 0;
+  double transfer_seconds = 0;
+  double compute_seconds = 0;
 };
 
 struct ServerStatus {
@@ -87,6 +106,7 @@ struct ServerStatus {
   std::uint32_t restarts = 0;
   std::vector<TenantStatus> tenants;
   std::vector<std::string> damaged_files;
+  std::vector<RecentJob> recent_jobs;
   std::map<std::string, std::uint64_t> limits;
   std::vector<std::string> operations;
 };

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "client/src/connection.h"
+
+namespace telemat::detail {
+
+/// As Client::watch_status.
+Status watch_status(const Connection& connection,
+                    const std::function<bool(const ServerStatus&)>& show,
+                    std::chrono::milliseconds interval);
+
+}  // namespace telemat::detail
