@@ -33,6 +33,19 @@ function(telemat_library name)
   telemat_settings(telemat_${name})
 endfunction()
 
+# For the libraries that make up the client, which is installed and may go into a shared library.
+function(telemat_shipped name)
+  set_target_properties(telemat_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(telemat_${name} PRIVATE -fno-semantic-interposition)
+  # A packaged Abseil lacks what its headers call without this.
+  target_compile_definitions(telemat_${name} PRIVATE NDEBUG)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(telemat_${name} PUBLIC
+      $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+      $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  endif()
+endfunction()
+
 # telemat_program(<name> SOURCES ... LIBRARIES ...) makes bin/<name>.
 function(telemat_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})

@@ -10,6 +10,7 @@
 #include "client/cli/expression_error.h"
 #include "client/cli/interruption.h"
 #include "client/cli/job_commands.h"
+#include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
 #include "core/error.h"
 
@@ -25,8 +26,7 @@ std::string token_of(const Invocation& given) {
   }
   // The path stays out of these messages, since it may be the token, given by mistake.
   try {
-    const InputFile file(*given.token_file);
-    std::string token(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
+    std::string token(formats::Bytes::of_file(*given.token_file).text());
     absl::StripAsciiWhitespace(&token);
     if (token.empty()) throw std::runtime_error("the file given as --token-file is empty");
     return token;
@@ -44,20 +44,29 @@ ClientOptions options_of(const Invocation& given) {
   if (tls.cert_file.empty() != tls.key_file.empty()) {
     throw UsageError("--tls-cert and --tls-key must be given together");
   }
-  if (given.use_tls || !tls.ca_file.empty() || !tls.cert_file.empty()) options.tls = tls;
+  if (given.use_tls || !tls.ca_file.empty() || !tls.cert_file.empty() || !tls.server_name.empty()) {
+    options.tls = tls;
+  }
   options.deadline = given.timeout;
   // The server's answer that the job is still running must have time to come.
   if (given.timeout && given.command == "wait") *options.deadline += std::chrono::seconds{1};
   return options;
 }
 
-void check_output(const Invocation& given) {
-  const OutputOptions& output = given.output;
-  if (given.command == "put" || given.command == "rm") return;
-  if (output.word.value_or("").starts_with('@')) return;
+OutputOptions checked_output(const Invocation& given) {
+  OutputOptions output = given.output;
+  output.timeout = given.timeout;
+  if (given.command == "put" || given.command == "rm") return output;
+  if (output.word.value_or("").starts_with('@')) {
+    if (!output.format.empty()) throw UsageError("--format is for a file, and -o is a name");
+    return output;
+  }
   if (output.detach) throw UsageError("--detach needs -o @NAME, to keep the result on the server");
   if (output.put.durable) throw UsageError("--durable needs -o @NAME");
   if (output.put.if_generation) throw UsageError("--if-generation needs -o @NAME");
+  if (!output.format.empty() && !output.word) output.word = "-";
+  if (output.word && !given.eval.explain) check_path(parse_output(*output.word, output.format));
+  return output;
 }
 
 void print_name(const TensorInfo& info) {
@@ -70,11 +79,9 @@ void print_name(const TensorInfo& info) {
             << (devices.empty() ? "-" : devices) << (info.durable ? "\tdurable\n" : "\n");
 }
 
-void carry_out(const Client& client, const Invocation& given) {
+void carry_out(const Client& client, const Invocation& given, Operands operands,
+               OutputOptions output) {
   const std::string& command = given.command;
-  OutputOptions output = given.output;
-  output.timeout = given.timeout;
-  Operands operands(client);
   // Where only a name can be meant, the @ may be left out.
   const std::string name = given.name.substr(given.name.starts_with('@') ? 1 : 0);
   if (command == "add" || command == "matmul") {
@@ -84,7 +91,7 @@ void carry_out(const Client& client, const Invocation& given) {
   } else if (command == "reduce") {
     operands.write(reduce(given.op, operands.read(given.a), given.reduction), output);
   } else if (command == "eval") {
-    run_eval(client, given.eval, output);
+    run_eval(client, operands, given.eval, output);
   } else if (command == "put") {
     output.word = "@" + name;
     operands.write(operands.read(given.a), output);
@@ -101,21 +108,25 @@ void carry_out(const Client& client, const Invocation& given) {
   } else if (command == "wait") {
     wait_for_job(client, given.name, given.timeout);
   } else {
-    const ServerStatus status = client.status();
-    std::cout << (given.json ? to_json(status) + "\n" : to_string(status));
+    show_status(client, given.status, given.json);
   }
 }
 
 }  // namespace
 
 void run(const Invocation& invocation) {
-  check_output(invocation);
+  Stopwatch stopwatch;
+  const OutputOptions output = checked_output(invocation);
+  Inputs inputs(invocation.reading);
   ClientOptions options = options_of(invocation);
   const bool always = invocation.progress == "always";
   ProgressBar bar(std::cerr, always ? Duration::zero() : kProgressDelay);
-  if (always || (invocation.progress == "auto" && isatty(STDERR_FILENO) == 1)) {
-    options.on_progress = [&](const Progress& progress) { bar.show(progress); };
-  }
+  const bool has_bar = always || (invocation.progress == "auto" && isatty(STDERR_FILENO) == 1);
+  options.on_progress = [&](const Progress& progress) {
+    inputs.note(progress);
+    if (has_bar) bar.show(progress);
+  };
+  if (invocation.timed) options.on_job = [&](const JobReport& job) { stopwatch.add(job); };
   Interruption interruption;
   Client client = Client(invocation.server, std::move(options)).with_priority(invocation.priority);
   interruption.watch(client);
@@ -125,8 +136,9 @@ void run(const Invocation& invocation) {
   if (invocation.device && !downloads && !invocation.output.put.shard) {
     client = client.on_device(*invocation.device);
   }
-  carry_out(client, invocation);
+  carry_out(client, invocation, {client, inputs, stopwatch}, output);
   if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  if (invocation.timed) std::cerr << stopwatch.report();
 }
 
 }  // namespace telemat::cli

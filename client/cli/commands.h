@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/eval_command.h"
+#include "client/cli/status_command.h"
 
 namespace telemat::cli {
 
@@ -19,11 +20,14 @@ struct Invocation {
   std::string a, b;
   std::string name;  ///< Or a prefix, or a job's id.
   std::string tenant;
+  formats::ReadOptions reading;
   OutputOptions output;
   MatMulOptions product;
   ReduceOp op = ReduceOp::kSum;
   ReduceOptions reduction;
   EvalOptions eval;
+  StatusOptions status;
+  bool timed = false;
   bool all = false;
   bool json = false;
 };

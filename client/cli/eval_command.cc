@@ -4,7 +4,6 @@
 #include <iostream>
 
 #include "client/cli/evaluate.h"
-#include "client/cli/text.h"
 #include "client/cli/tokens.h"
 #include "core/error.h"
 
@@ -70,20 +69,19 @@ void deliver(const Client& client, const Operands& operands, const Value& result
     throw ExpressionError(result.offset, top ? "-o takes one tensor; pick .values or .indices"
                                              : "-o takes one tensor; pick one of these");
   }
-  const std::vector<Array> arrays = client.get(tensors);
-  for (std::size_t i = 0; i < arrays.size(); ++i) {
-    const std::string label = top ? (i == 0 ? "values" : "indices") : absl::StrCat("[", i, "]");
-    std::cout << label << ":\n";
-    print(arrays[i], std::cout);
+  std::vector<std::string> labels(tensors.size());
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    labels[i] = top ? (i == 0 ? "values" : "indices") : absl::StrCat("[", i, "]");
   }
+  operands.print(tensors, labels);
 }
 
 }  // namespace
 
-void run_eval(const Client& client, const EvalOptions& options, const OutputOptions& output) try {
+void run_eval(const Client& client, Operands& operands, const EvalOptions& options,
+              const OutputOptions& output) try {
   const SyntaxTree tree = parse_expression(options.expression);
   const Bindings bindings = bind_names(options.bindings, tree);
-  Operands operands(client);
   deliver(client, operands, evaluate(tree, bindings, client, operands), options.explain, output);
 } catch (const ExpressionError& fault) {
   const std::string message = describe(fault, options.expression);

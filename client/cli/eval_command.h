@@ -16,6 +16,7 @@ struct EvalOptions {
 
 /// Throws UsageError if the expression or a binding is wrong, and another error if the operands or
 /// the job are at fault. To explain, the client must not send long recordings.
-void run_eval(const Client& client, const EvalOptions& options, const OutputOptions& output);
+void run_eval(const Client& client, Operands& operands, const EvalOptions& options,
+              const OutputOptions& output);
 
 }  // namespace telemat::cli

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "client/cli/file_words.h"
 #include "client/cli/functions.h"
 #include "client/cli/operators.h"
 #include "client/cli/subscripts.h"
@@ -87,6 +88,8 @@ Value evaluate(const SyntaxTree& tree, const Bindings& bindings, const Client& c
       values.push_back({evaluator.apply(node, std::move(parts)), offset});
     } catch (const ExpressionError&) {
       throw;
+    } catch (const FileError&) {
+      throw;  // It has a line and a column of its own.
     } catch (const std::runtime_error& failure) {
       throw ExpressionError(offset, failure.what(), ExpressionError::Cause::kOperands);
     }

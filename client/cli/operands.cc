@@ -1,51 +1,20 @@
 #include "client/cli/operands.h"
 
-#include <algorithm>
+#include <unistd.h>
+
 #include <iostream>
 
-#include "client/cli/npy.h"
+#include "client/cli/output.h"
 #include "client/cli/text.h"
 #include "core/error.h"
 
 namespace telemat::cli {
-namespace {
-
-/// Runs `action`, and puts what it was doing before any error.
-template <class Action>
-auto explained(const char* doing, const std::string& path, const char* stream, Action action) {
-  try {
-    return action();
-  } catch (const std::runtime_error& failure) {
-    throw std::runtime_error(
-        absl::StrCat(doing, " ", path == "-" ? stream : quote(path), ": ", failure.what()));
-  }
-}
-
-Array widened(const Array& narrow) {
-  Array wide({DType::kFloat32, narrow.shape()});
-  std::ranges::copy(narrow.values<BFloat16>(), reinterpret_cast<float*>(wide.bytes().data()));
-  return wide;
-}
-
-}  // namespace
 
 Tensor Operands::read(const std::string& word) {
   if (const auto found = known_.find(word); found != known_.end()) return found->second;
-  return known_[word] = word.starts_with('@') ? client_.named(word.substr(1)) : read_file(word);
-}
-
-Tensor Operands::read_file(const std::string& path) {
-  NpyContents npy = explained("cannot read", path, "standard input",
-                              [&] { return parse_npy(files_.emplace_back(path).bytes()); });
-  if (npy.big_endian) {
-    std::vector<std::byte>& bytes = swapped_.emplace_back(npy.data.begin(), npy.data.end());
-    const auto size = static_cast<std::ptrdiff_t>(size_of(npy.type.dtype));
-    for (auto at = bytes.begin(); at != bytes.end(); at += size) std::reverse(at, at + size);
-    npy.data = bytes;
-  }
-  if (!npy.fortran_order) return client_.borrow_bytes(npy.data, npy.type);
-  std::ranges::reverse(npy.type.shape);
-  return transpose(client_.borrow_bytes(npy.data, npy.type));
+  if (word.starts_with('@')) return known_[word] = client_.named(word.substr(1));
+  return known_[word] = stopwatch_.during(Stopwatch::Stage::kRead,
+                                          [&] { return inputs_.read(client_, word); });
 }
 
 void Operands::store(const Tensor& tensor, const OutputOptions& output) const {
@@ -67,17 +36,26 @@ void Operands::store(const Tensor& tensor, const OutputOptions& output) const {
 }
 
 void Operands::write(const Tensor& tensor, const OutputOptions& output) const {
-  const std::optional<std::string>& word = output.word;
-  if (!word) return print(client_.get(tensor)[0], std::cout);
-  if (word->starts_with('@')) return store(tensor, output);
-  Array array = std::move(client_.get(tensor)[0]);
-  if (array.dtype() == DType::kBFloat16) {
-    std::cerr << "telemat: .npy has no bfloat16, so the same values are written as float32\n";
-    array = widened(array);
-  }
-  const std::string header = npy_header(array.type());
-  explained("cannot write", *word, "standard output",
-            [&] { write_file(*word, {std::as_bytes(std::span{header}), array.bytes()}); });
+  if (!output.word) return print({&tensor, 1});
+  inputs_.check_options_applied();
+  if (output.word->starts_with('@')) return store(tensor, output);
+  const OutputWord file = parse_output(*output.word, output.format);
+  check_shape(file, tensor.type());
+  const Array array = std::move(client_.get(tensor)[0]);
+  stopwatch_.during(Stopwatch::Stage::kWrite, [&] { save(array, file); });
+}
+
+void Operands::print(std::span<const Tensor> tensors, std::span<const std::string> labels) const {
+  inputs_.check_options_applied();
+  const bool to_terminal = isatty(STDOUT_FILENO) == 1;
+  const std::vector<Printout> printouts = fetch_printouts(client_, tensors, to_terminal);
+  stopwatch_.during(Stopwatch::Stage::kWrite, [&] {
+    for (std::size_t i = 0; i < printouts.size(); ++i) {
+      if (!labels.empty()) std::cout << labels[i] << ":\n";
+      cli::print(printouts[i], to_terminal, std::cout);
+    }
+    std::cout.flush();
+  });
 }
 
 }  // namespace telemat::cli

@@ -1,40 +1,45 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <optional>
 #include <string>
 
-#include "client/cli/files.h"
+#include "client/cli/inputs.h"
+#include "client/cli/stopwatch.h"
 #include "telemat/client.h"
 
 namespace telemat::cli {
 
-/// Where a result goes. All but the word are for a name.
+/// Where a result goes.
 struct OutputOptions {
   std::optional<std::string> word{};  ///< With none, it is printed.
+  std::string format{};               ///< For a file; see parse_output.
+  // For a name.
   PutOptions put{};
   bool detach = false;                                 ///< Submit the job, and print its id.
   std::optional<std::chrono::milliseconds> timeout{};  ///< For a job that is submitted.
 };
 
-/// Turns the command's words into tensors and back. A word is a .npy file, "-" or "@name".
+/// Turns the command's words into tensors and back. A word is a file, "-" or "@name".
 class Operands {
  public:
-  explicit Operands(const Client& client) : client_(client) {}
+  /// All three must outlive it.
+  Operands(const Client& client, Inputs& inputs, Stopwatch& stopwatch)
+      : client_(client), inputs_(inputs), stopwatch_(stopwatch) {}
 
-  /// The tensor borrows from this object, so it must be used while this lives.
   Tensor read(const std::string& word);
 
   void write(const Tensor& tensor, const OutputOptions& output) const;
 
+  /// Computes the tensors with one job, and prints each below its label, if there are labels.
+  void print(std::span<const Tensor> tensors, std::span<const std::string> labels = {}) const;
+
  private:
-  Tensor read_file(const std::string& path);
   void store(const Tensor& tensor, const OutputOptions& output) const;
 
   const Client& client_;
-  std::list<InputFile> files_;
-  std::list<std::vector<std::byte>> swapped_;
+  Inputs& inputs_;
+  Stopwatch& stopwatch_;
   std::map<std::string, Tensor> known_;
 };
 

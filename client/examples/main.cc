@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "client/cli/operands.h"
+#include "client/cli/inputs.h"
 #include "client/examples/examples.h"
 
 namespace examples {
@@ -53,9 +53,9 @@ Dataset clusters() {
 }
 
 Dataset load(const Client& gpu, std::span<const std::string> paths) {
-  telemat::cli::Operands files(gpu);
+  telemat::cli::Inputs files;
   const auto read = [&](const std::string& path) {
-    return astype(files.read(path), telemat::DType::kFloat64);
+    return astype(files.read(gpu, path), telemat::DType::kFloat64);
   };
   const telemat::Tensor x = read(paths[0]);
   if (x.shape().size() != 2 || x.shape()[0] < 10 || x.shape()[1] < 2) {

@@ -11,7 +11,7 @@ import shutil
 import signal
 import ssl
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from locations import ROOT
@@ -185,5 +185,12 @@ class Container:
             os.kill(pid, signal.SIGTERM)
             assert outer.wait(START_SECONDS) == 0, self.log()
         finally:
+            # Changing its user has cleared the signal that it would get at its parent's death.
+            inner = subprocess.run(
+                ["ps", "-o", "pid=", "--ppid", str(outer.pid)], capture_output=True
+            )
+            for each in inner.stdout.split():
+                with suppress(ProcessLookupError):
+                    os.kill(int(each), signal.SIGKILL)
             outer.kill()
             outer.wait()

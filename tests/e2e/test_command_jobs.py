@@ -10,7 +10,7 @@ from locations import FAULTY_SERVER
 from loopback_proxy import LoopbackProxy
 from programs import named
 from server_process import ServerProcess
-from waiting import PATIENCE_SECONDS, wait_for
+from waiting import BRIEF, PATIENCE_SECONDS, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_a_detached_job_is_listed_waited_for_and_cancelled(telemat):
 def test_a_timeout_ends_the_job(telemat, client):
     assert "deadline" in telemat.complaint("--timeout", "300ms", "eval", SLOW).lower()
     wait_for(lambda: client.status().jobs, 0)
-    [job] = telemat.lines("--timeout", "500ms", "eval", SLOW, "-o", "@slow", "--detach")
+    [job] = telemat.lines("--timeout", BRIEF, "eval", SLOW, "-o", "@slow", "--detach")
     assert "failed" in telemat.complaint("wait", job)
     assert listed(telemat, job)["error"]["reason"] == "DEADLINE_EXCEEDED"
 

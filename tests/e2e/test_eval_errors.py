@@ -156,8 +156,7 @@ def test_names_are_checked_before_operands_are_read(offline):
 
 def test_an_unreadable_file(offline):
     complaint = offline.complaint("eval", "1 + x", "x=missing.npy")
-    assert_points(complaint, "1 + x", 5)
-    assert "missing.npy" in complaint
+    assert complaint == 'telemat: cannot read "missing.npy": No such file or directory\n'
 
 
 def test_an_operand_bound_twice(offline):

@@ -36,14 +36,15 @@ MAY_INCLUDE = {
     ],
     "client/include/": [],
     "client/src/": ["wire/", "client/include/"],
-    "client/cli/": ["client/include/"],
+    "client/formats/": [],
+    "client/cli/": ["client/include/", "client/formats/"],
     "client/examples/": ["client/include/", "client/cli/"],
 }
 CONFINED = {
     r"grpc": ["wire/", "server/rpc/", "client/src/"],
     r"google/protobuf|telemat/v1/": ["wire/", "server/rpc/", "server/local/", "client/src/"],
     r"cuda|cublas|nvrtc": ["kernels/cuda/", "server/device/cuda/"],
-    r"httplib": ["server/http/"],
+    r"httplib|prometheus": ["server/http/"],
 }
 PUBLIC = ["core/include/", "client/include/"]
 
