@@ -21,7 +21,8 @@ say "buf"
 "$tools/buf" lint proto
 "$tools/buf" format --diff --exit-code proto
 say "shellcheck"
-"$tools/shellcheck" --external-sources run .ci/run scripts/*.sh tests/fuzz/run.sh
+"$tools/shellcheck" --external-sources run .ci/run scripts/*.sh tests/fuzz/run.sh \
+  docker/telemat-server-reloading
 say "ruff"
 "$tools/ruff" check .
 "$tools/ruff" format --check .

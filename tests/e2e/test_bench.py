@@ -61,3 +61,10 @@ def test_the_sharing_rows_give_their_figures(tmp_path):
     row = figures["recovery_s"]
     assert len(row["cases"]) == 4
     assert row["value"] == max(row["cases"][f"sum {number}"]["seconds"] for number in (1, 2, 3))
+
+
+def test_the_benchmark_of_files_checks_what_it_reads():
+    command = [sys.executable, "-B", ROOT / "bench" / "files.py", "--programs", BUILD / "bin"]
+    environment = os.environ | {"TELEMAT_DEVICES": "cpu"}
+    printed = subprocess.check_output([*command, "--trial"], env=environment, timeout=120)
+    assert [line.split()[0] for line in printed.splitlines()] == [b"CSV"] * 3 + [b".npy"] * 3

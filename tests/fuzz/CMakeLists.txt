@@ -44,3 +44,10 @@ telemat_fuzzer(tokens
   SOURCES tokens.cc
   PRODUCT server/store/roster.cc
   LIBRARIES nlohmann_json::nlohmann_json OpenSSL::Crypto)
+
+telemat_library(file_rules SOURCES file_rules.cc PUBLIC telemat::formats)
+target_compile_options(telemat_formats PRIVATE ${fuzz_options})
+target_compile_options(telemat_file_rules PRIVATE ${fuzz_options})
+foreach(reader npy packed safetensors market table)
+  telemat_fuzzer(${reader} SOURCES ${reader}.cc LIBRARIES telemat::file_rules)
+endforeach()

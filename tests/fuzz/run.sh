@@ -7,9 +7,10 @@ set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 build=$1 seconds=${2:-}
-declare -A runs=([request]=6000 [expression]=30000 [stored]=20000 [tokens]=10000)
+declare -A runs=([request]=6000 [expression]=30000 [stored]=20000 [tokens]=10000 [npy]=5000
+  [packed]=2000 [safetensors]=3000 [market]=5000 [table]=4000)
 targets=("${@:3}")
-[ ${#targets[@]} -gt 0 ] || targets=(request expression stored tokens)
+[ ${#targets[@]} -gt 0 ] || targets=(request expression stored tokens npy packed safetensors market table)
 # Without LLVM's symbolizer, binutils' names the frames of a report.
 export ASAN_OPTIONS=${ASAN_OPTIONS:-malloc_context_size=2}:allow_addr2line=1:external_symbolizer_path=/usr/bin/addr2line
 export UBSAN_OPTIONS=print_stacktrace=1:$ASAN_OPTIONS

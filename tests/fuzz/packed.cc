@@ -1,0 +1,10 @@
+// A .npz or gzip file.
+#include "tests/fuzz/file_rules.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace telemat;
+  const std::string input(reinterpret_cast<const char*>(data), size);
+  fuzz::check_file(input, formats::Format::kNpz);
+  fuzz::check_file(input, formats::Format::kNpz, {.key = "a"});
+  return 0;
+}
