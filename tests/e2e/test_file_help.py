@@ -12,7 +12,7 @@ from locations import COMMAND, clean_environment
 from matrix_files import ON_ONE_SERVER, assert_mentions, write
 from rpc_client import DEADLINE_SECONDS
 
-READING = ["--dtype", "--delimiter", "--decimal", "--header", "--columns", "--missing"]
+READING = ["--dtype", "--delimiter", "--decimal", "--comment", "--header", "--columns", "--missing"]
 
 
 @pytest.fixture

@@ -76,8 +76,9 @@ def test_a_matrix_with_no_entries(telemat):
     assert_all_read_as(telemat, files, np.zeros((2, 3)))
 
 
-def test_a_banner_below_a_comment_does_not_make_a_table_of_the_entries(telemat):
-    files = {"late": "% Exported\n" + market("coordinate real general", "2 3 1", "1 1 1.5")}
+def test_a_misplaced_banner_does_not_make_a_table_of_the_entries(telemat):
+    text = market("coordinate real general", "2 3 1", "1 1 1.5")
+    files = {"late": "% Exported\n" + text, "spaced": text.replace("%%", "%% ")}
     assert_all_read_as(telemat, files, np.float64([[1.5, 0, 0], [0, 0, 0]]))
 
 

@@ -55,6 +55,10 @@ def test_gzip_and_a_name_with_no_extension(telemat):
     assert_same(np.load(io.BytesIO(files["out"])), A)
 
 
+def test_text_has_no_keys(telemat):
+    assert "key" in telemat.complaint("get", "a", "-o", "out.csv:x", code=2).lower()
+
+
 def test_a_vector_is_a_column(telemat, client):
     client.put("v", np.int8([1, -2, 3]))
     assert telemat.lines("get", "v", "--format", "csv") == ["1", "-2", "3"]

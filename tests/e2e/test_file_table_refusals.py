@@ -1,5 +1,7 @@
 """Tables that are refused: the message gives the place and a flag, and that flag settles it."""
 
+import re
+
 import numpy as np
 import pytest
 from matrix_files import (
@@ -8,6 +10,7 @@ from matrix_files import (
     assert_mentions,
     assert_read_as,
     assert_refused,
+    write,
 )
 
 pytestmark = ON_ONE_SERVER
@@ -88,9 +91,19 @@ DOUBTS = {
         {"--dtype float64": [[1, 2, 3], [4, 5, 2.0**64]]},
     ),
     "header-one-name-short": (
-        "     a    b\n0  1.5  2.5\n1  3.5  4.5\n",
-        ["column 1"],
+        "a b\n1 1.5 2.5\n2 3.5 4.5\n",
+        ["line 1", "column 1"],
         {"--columns a,b": [[1.5, 2.5], [3.5, 4.5]]},
+    ),
+    "comment-or-row": (
+        "item,a\nsales,1.5\n% growth,3\ncost,7\n",
+        ["line 3"],
+        {"--comment none": [[1.5], [3], [7]], "--comment %": [[1.5], [7]]},
+    ),
+    "three-columns-or-one": (
+        "1,234,567\n2,345,000\n",
+        ["line 2"],
+        {"--delimiter tab --decimal .": [[1234567], [2345000]]},
     ),
     "another-delimiter": ("1.5:2\n3:4\n", [], {"--delimiter :": [[1.5, 2], [3, 4]]}),
 }
@@ -120,6 +133,22 @@ DAMAGED = {
 def test_a_damaged_table_is_refused(telemat, client, case):
     assert_refused(telemat, *DAMAGED[case])
     assert client.names() == []
+
+
+def test_missing_does_not_make_a_matrix_of_a_file_with_no_number(telemat):
+    assert_refused(telemat, "(1+2j)\n(3+4j)\n", "no numbers", flags=["--missing", "nan"])
+
+
+@pytest.mark.parametrize(
+    "text", ["[[ 1.5 -2.5  3.5]\n [ 4.5  5.5  6.5]]", "1 2 3.5e+02;\n4 5 6e+00;\n"]
+)
+def test_columns_is_not_offered_where_it_would_drop_numbers(telemat, text):
+    assert "--columns" not in assert_refused(telemat, text)
+
+
+def test_a_fault_in_a_formulas_file_has_only_the_files_column(telemat):
+    write(telemat, {"a.csv": "1.5,2\n3,x\n5,6\n"})
+    assert re.findall(r"column \d+", telemat.complaint("eval", "1 + a", "a=a.csv")) == ["column 2"]
 
 
 def test_missing_fills_every_kind_of_hole_and_says_so(telemat):

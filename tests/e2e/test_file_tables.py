@@ -70,6 +70,8 @@ def test_comments_and_blank_lines(telemat):
     files = {
         "blank": f"\n\n{first}\n\n{second}\n \t\n{third}\n\n\n",
         "comments": f'# 1;2;3\n{first}\n% 9,9,9\n{second}\n  // 5" disk\n{third}\n#end',
+        "long": "# One of many.\n" * 100_000 + table(),
+        "source": table("# Converted from MatrixMarket"),
         "remarks": f"{first} # one, 1\n{second}\n{third}# three\n",
         "savetxt": savetxt(A, delimiter=",", header="run 7\na,b,c", footer="1,2,3"),
     }
@@ -84,6 +86,7 @@ def test_titles_and_headers_are_skipped_with_a_note(telemat):
         "title-alone": table("Results; second run"),
         "excel-title": table("Results,,", ",,", "a,b,c", end="\r\n"),
         "units": table("t;x;y", "s;m;m", delimiter=";", decimal=","),
+        "some-units": table("ratio,x,y", ",m,m"),
         "spaced-names": table("sepal length\tsepal width\tpetal, cm", delimiter="\t"),
         "savetxt": savetxt(A, header="a b c", comments=""),
     }
@@ -110,6 +113,10 @@ def test_row_labels_are_skipped_with_a_note(telemat):
         "pandas-two-levels": table("k,l,a,b,c", labels=["x,p,", "x,q,", "y,p,"]),
         "pandas-numbered-level": table(",,a,b,c", labels=["x,1,", "x,2,", "y,1,"]),
         "two-labels-closed": table("k,l,a,b,c,", labels=["x,p,", "x,q,", "y,p,"], end=",\n"),
+        "pandas-spaces": table(' a "b b" c', delimiter=" ", labels=numbered("{} ", 0)),
+        "to-string": table("     a      b    c", delimiter="  ", labels=numbered("{}  ", 0)),
+        "to-string-spaced": table("     a    b b    c", delimiter="  ", labels=numbered("{}  ", 0)),
+        "write-csv-numbered": table('"","3","4","5"', labels=['"4",', '"6",', '"8",']),
         "write-csv": table('"","V1","V2","V3"', labels=numbered('"{}",', 1)),
         "write-csv2": table(
             '"";"V1";"V2";"V3"', delimiter=";", decimal=",", labels=numbered('"{}";', 1)
@@ -199,6 +206,16 @@ def test_ordinary_readings_that_come_with_a_note(telemat):
     counting = assert_read_as(telemat, "0,1,2\n7,4,9\n", np.int64([[0, 1, 2], [7, 4, 9]]))
     assert_mentions(counting, "--header")
     assert_mentions(assert_read_as(telemat, table() + ",,\n,,\n", A), "empty")
+
+
+def test_what_may_not_be_meant_is_pointed_out(telemat):
+    files = {
+        "total": table("item,a,b,c", labels=["x,", "y,", "Total,"]),
+        "names": table("a,b,c,d,e"),
+    }
+    notes = assert_all_read_as(telemat, files, A)
+    assert_mentions(notes["total"], "Total", "line 4")
+    assert_mentions(notes["names"], "5 names", "3 cells")
 
 
 def test_a_plain_table_needs_no_note(telemat):

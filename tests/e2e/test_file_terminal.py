@@ -48,6 +48,12 @@ def test_columns_are_aligned(shown, client):
     assert first == second
 
 
+def test_a_result_too_large_to_build_can_be_glanced_at(shown):
+    terabytes = "broadcast_to(arange(1000000), (1000000, 1000000))"
+    row = ["0", "1", "2", "...", "999997", "999998", "999999"]
+    assert rows_of(shown("eval", terabytes)) == [row] * 3 + [["..."]] + [row] * 3
+
+
 def test_a_pipe_or_a_format_gets_every_element(shown, telemat, client):
     array = np.arange(1200).reshape(40, 30)
     client.put("a", array)
