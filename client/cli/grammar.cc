@@ -281,6 +281,10 @@ void describe_commands(CLI::App& app, Invocation& arguments) {
   CLI::Option* watch = status.add_flag("--watch", arguments.status.watch, "Keep showing it");
   const auto set_interval = [&](const std::string& text) {
     arguments.status.interval = parse_time("--interval", text);
+    if (arguments.status.interval < std::chrono::milliseconds{100} ||
+        arguments.status.interval > std::chrono::hours{1}) {
+      throw CLI::ValidationError("--interval", quote(text) + " is not from 100ms to 1h");
+    }
   };
   status
       .add_option_function<std::string>("--interval", set_interval,

@@ -15,6 +15,12 @@ void writing(const OutputWord& output, Action action) {
   explained("cannot write", output.path, "standard output", action);
 }
 
+std::vector<std::string> keys_if_readable(const std::string& path) try {
+  return formats::keys_in(formats::Bytes::of_file(path));
+} catch (const std::runtime_error&) {
+  return {};
+}
+
 }  // namespace
 
 void check_path(const OutputWord& output) {
@@ -26,10 +32,10 @@ void check_path(const OutputWord& output) {
       if (!is_binary || isatty(STDOUT_FILENO) == 0) return;
       throw std::runtime_error("it is a terminal, and the format is binary; give --format csv");
     }
-    if (!options.key || !std::filesystem::is_regular_file(output.path)) return;
-    std::vector<std::string> others = formats::keys_in(formats::Bytes::of_file(output.path));
-    std::erase(others, *options.key);
-    if (others.empty()) return;
+    if (!has_keys(options.format) || !std::filesystem::is_regular_file(output.path)) return;
+    std::vector<std::string> others = keys_if_readable(output.path);
+    if (options.key) std::erase(others, *options.key);
+    if (others.size() <= (options.key ? 0 : 1)) return;
     throw std::runtime_error("a file is replaced whole, which would lose " +
                              formats::listed(others) + "; write to another");
   });

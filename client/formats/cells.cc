@@ -48,6 +48,14 @@ bool is_near_number(std::string_view text) {
 
 }  // namespace
 
+bool is_bracketed_number(std::string_view text) {
+  constexpr std::string_view kMarks = "[]{}();, ";
+  const std::size_t first = text.find_first_not_of(kMarks);
+  if (first == std::string_view::npos) return false;
+  return plain_number(text.substr(first, text.find_last_not_of(kMarks) + 1 - first), {})
+      .has_value();
+}
+
 bool is_spreadsheet_error(std::string_view text) {
   if (!text.starts_with('#') || text.size() < 3 || text.size() > 12) return false;
   if (matches(text, "#n/a") || text == "#NV" || text == "#N/D" || text == "#NA") return true;
@@ -60,7 +68,8 @@ bool is_spreadsheet_error(std::string_view text) {
 CellKind kind_of(std::string_view text) {
   if (plain_number(text, {'.', true}) || plain_number(text, {',', true})) return CellKind::kNumber;
   if (is_missing_word(text)) return CellKind::kMissing;
-  return is_near_number(text) ? CellKind::kNearNumber : CellKind::kText;
+  return is_near_number(text) || is_bracketed_number(text) ? CellKind::kNearNumber
+                                                           : CellKind::kText;
 }
 
 }  // namespace telemat::formats

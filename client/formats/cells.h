@@ -15,6 +15,9 @@ enum class CellKind : std::uint8_t {
 
 CellKind kind_of(std::string_view text);
 
+/// Such as "[1.5" or "3;", from an array that a program has printed.
+bool is_bracketed_number(std::string_view text);
+
 /// Such as #N/A or #DIV/0!.
 bool is_spreadsheet_error(std::string_view text);
 

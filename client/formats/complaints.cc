@@ -8,15 +8,15 @@
 namespace telemat::formats {
 namespace {
 
-/// The columns being read that have a number, or nearly one, in some of the first rows.
+/// The columns being read that have a number, even in brackets, in some of the first rows.
 std::vector<std::size_t> columns_with_numbers(const Layout& layout) {
   const Sample sample = take_sample(layout.rows);
   std::vector<std::size_t> columns = layout.columns;
   std::ranges::sort(columns);
   std::erase_if(columns, [&](std::size_t column) {
     return std::ranges::none_of(sample, [&](const SampledRecord& row) {
-      return column < row.kinds.size() &&
-             (row.kinds[column] == CellKind::kNumber || row.kinds[column] == CellKind::kNearNumber);
+      return column < row.kinds.size() && (row.kinds[column] == CellKind::kNumber ||
+                                           is_bracketed_number(row.cells[column].text));
     });
   });
   return columns;
@@ -67,7 +67,9 @@ void refuse_cell(const Layout& layout, const Record& row, std::size_t column) {
   std::string message = place_of(row.line, column) +
                         (text.empty() ? "the cell is empty" : excerpt(text) + " is not a number");
   const std::vector<std::size_t> numeric = columns_with_numbers(layout);
-  if (!numeric.empty() && !std::ranges::binary_search(numeric, column)) {
+  if (text.find_first_of("[]{}") != std::string_view::npos) {
+    message += "; a table has no brackets, so save the array as .npy or CSV";
+  } else if (!numeric.empty() && !std::ranges::binary_search(numeric, column)) {
     message += "; --columns " + column_words(numeric) + " reads only the columns with numbers";
   } else if (text.find_first_of(",;\t |") != std::string_view::npos && !row.cells[column].quoted) {
     message += "; cells were divided at " + delimiter_name(layout.rows.delimiter()) +
@@ -75,7 +77,7 @@ void refuse_cell(const Layout& layout, const Record& row, std::size_t column) {
   } else if (row.line == layout.first_line) {
     message += sentence("; if the line is a header, give --header ", row.line);
   }
-  if (column == 0 && layout.width > 1 && kind_of(text) == CellKind::kText) {
+  if (column == 0 && layout.width > 1 && kind_of(text) == CellKind::kText && text[0] != '[') {
     message += "; if the column holds labels, give --columns 2-";
   }
   refuse(message, "; --missing nan, or another number, fills such cells, and --missing skip ",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/formats/complaints.h"
+#include "client/formats/plain_rows.h"
 #include "client/formats/words.h"
 
 namespace telemat::formats {
@@ -32,12 +33,35 @@ class TableReader {
 
   bool skips() const { return options_.text.missing == "skip"; }
 
+  bool reads_whole_rows() const {
+    const std::vector<std::size_t>& columns = layout_.columns;
+    return columns.size() == layout_.width &&
+           std::ranges::adjacent_find(columns, std::greater_equal{}) == columns.end();
+  }
+
   template <class T>
   bool read_rows() {
     Sweep sweep(text_);
     const std::size_t count = layout_.columns.size();
     const auto values = std::make_unique<T[]>(count);
-    while (next_row()) {
+    const auto keep = [&] {
+      spool_.append_values(std::span(values.get(), count));
+      ++row_count_;
+      sweep.reached(text_.size() - rows_.rest().size());
+    };
+    const bool may_be_plain =
+        reads_whole_rows() && layout_.style.decimal == '.' && !options_.text.comment;
+    while (true) {
+      if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) {
+        while (const std::size_t size = may_be_plain
+                                            ? read_plain_row(rows_.rest(), rows_.delimiter(),
+                                                             std::span(values.get(), count))
+                                            : 0) {
+          rows_.pass_line(size);
+          keep();
+        }
+      }
+      if (!next_row()) return true;
       Outcome outcome = Outcome::kRead;
       for (std::size_t i = 0; i < count && outcome == Outcome::kRead; ++i) {
         const std::size_t column = layout_.columns[i];
@@ -47,12 +71,9 @@ class TableReader {
       }
       if (outcome == Outcome::kWiden) return false;
       if (outcome == Outcome::kSkipRow) continue;
-      spool_.append_values(std::span(values.get(), count));
-      ++row_count_;
+      keep();
       last_row_ = {row_.line, row_.cells[0].text};
-      sweep.reached(text_.size() - rows_.rest().size());
     }
-    return true;
   }
 
   /// Moves to the next row that has the table's width.
@@ -192,7 +213,7 @@ class TableReader {
 }  // namespace
 
 Contents read_delimited(const Bytes& text, const ReadOptions& options) {
-  const Layout layout = find_layout(text.text(), options.text);
+  const Layout layout = find_layout(text, options.text);
   for (const DType guess : {DType::kBool, DType::kInt64}) {
     std::optional<Contents> contents =
         TableReader(text, layout, options, options.dtype.value_or(guess)).read();

@@ -35,6 +35,16 @@ bool has_number_that(const Sample& sample, bool (*test)(const Cell&)) {
   });
 }
 
+std::size_t find_from(const Bytes& file, std::size_t offset, char sign) {
+  constexpr std::size_t kBlockBytes = std::size_t{16} << 20;
+  for (; offset < file.size(); offset += kBlockBytes) {
+    const std::size_t found = file.text().substr(offset, kBlockBytes).find(sign);
+    if (found != std::string_view::npos) return offset + found;
+    file.evict();
+  }
+  return std::string_view::npos;
+}
+
 bool is_quoted(const Cell& cell) { return cell.quoted; }
 
 /// What commas make of the middle of "1,5 250,5".
@@ -112,13 +122,16 @@ std::string delimiter_name(char delimiter) {
   }
 }
 
-char find_decimal_mark(Records records, const std::vector<std::size_t>& columns) {
+char find_decimal_mark(const Bytes& file, Records records,
+                       const std::vector<std::size_t>& columns) {
   const char delimiter = records.delimiter();
   // Semicolons come with decimal commas, and the others with points. The unusual mark may as well
   // set thousands apart, until a cell shows that it does not.
   const char usual = delimiter == ';' ? ',' : '.';
   const char unusual = delimiter == ';' ? '.' : ',';
   std::string doubt;
+  Sweep sweep(file);
+  std::size_t next_sign = 0;
   for (Record record; records.next(record);) {
     for (const std::size_t column : columns) {
       if (column >= record.cells.size()) continue;
@@ -133,11 +146,12 @@ char find_decimal_mark(Records records, const std::vector<std::size_t>& columns)
                        " is either ", *plain_number(text, {unusual}), " (--decimal ", unusual,
                        ") or ", *whole, " (--decimal ", usual, ")");
     }
+    const std::size_t offset = file.size() - records.rest().size();
+    sweep.reached(offset);
     // A table of integers is not worth reading twice.
-    if (doubt.empty() && record.line % 256 == 0) {
-      const char sign = delimiter == ',' ? '"' : unusual;
-      if (records.rest().find(sign) == std::string_view::npos) break;
-    }
+    if (!doubt.empty() || offset <= next_sign) continue;
+    next_sign = find_from(file, offset, delimiter == ',' ? '"' : unusual);
+    if (next_sign == std::string_view::npos) break;
   }
   if (!doubt.empty()) refuse(doubt);
   return usual;

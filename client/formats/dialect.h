@@ -30,6 +30,6 @@ char find_delimiter(std::string_view text, const TextOptions& options);
 std::string delimiter_name(char delimiter);
 
 /// `records` is at the first row of numbers, and `columns` are those that are to be read.
-char find_decimal_mark(Records records, const std::vector<std::size_t>& columns);
+char find_decimal_mark(const Bytes& file, Records records, const std::vector<std::size_t>& columns);
 
 }  // namespace telemat::formats

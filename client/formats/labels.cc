@@ -30,17 +30,42 @@ bool has_blank_corner(const TableTop& top) {
   return top.delimiter == ' ' && top.header->indent >= row.indent + row.cells[0].text.size();
 }
 
+bool is_name(const Cell& cell) { return !cell.text.empty() && cell.text != "Unnamed: 0"; }
+
+/// The empty cells at the start of a header that has no others.
+std::size_t corner_of(const Record& header, std::size_t width) {
+  const auto names = std::span(header.cells).first(width);
+  const auto first = std::ranges::find_if(names, is_name);
+  return first != names.end() && std::all_of(first, names.end(), is_name) ? first - names.begin()
+                                                                          : 0;
+}
+
+std::size_t unnamed_columns(const TableTop& top) {
+  if (const std::size_t upper = top.above != nullptr ? corner_of(*top.above, top.width) : 0) {
+    return upper;
+  }
+  const std::size_t corner = corner_of(*top.header, top.width);
+  const auto starts_with_fraction = [](const SampledRecord& row) {
+    return row.kinds[0] == CellKind::kNumber && !parse_all<std::int64_t>(row.cells[0].text);
+  };
+  // A line of units, or a title off to the right, has such a corner too.
+  const bool named_above = top.above != nullptr && is_name(top.above->cells[0]) &&
+                           is_name(top.above->cells[top.width - 1]);
+  if (corner == 0 || (corner == 1 && !named_above)) return corner;
+  if (std::ranges::any_of(top.rows, starts_with_fraction)) return 0;
+  if (!named_above || top.rows[0].kinds[0] != CellKind::kNumber) return corner;
+  refuse("line ", top.above->line, " names column 1 and line ", top.header->line,
+         " does not, so it is ", "either row labels (--columns ", corner + 1,
+         "-) or data (--columns 1-)");
+}
+
 /// The columns that the header, or R's quotes, show to be labels whatever they hold.
 std::size_t shown_labels(const TableTop& top) {
   if (top.width < 2) return 0;
   if (top.header != nullptr && top.header->cells.size() >= top.width) {
-    const auto is_named = [](const Cell& cell) {
-      return !cell.text.empty() && cell.text != "Unnamed: 0";
-    };
-    const auto names = std::span(top.header->cells).first(top.width);
-    const auto first = std::ranges::find_if(names, is_named);
-    const bool fits = first != names.end() && std::all_of(first, names.end(), is_named);
-    return fits ? first - names.begin() : 0;
+    // pandas prints a name with spaces in it as it is.
+    const bool indexed = top.rows[0].cells[0].text == "0" && counts_rows(top);
+    return indexed && has_blank_corner(top) ? 1 : unnamed_columns(top);
   }
   const auto all = [&](auto test) { return std::ranges::all_of(top.rows, test); };
   const auto is_quoted_alone = [](const SampledRecord& row) {
@@ -97,7 +122,11 @@ std::vector<std::string> column_names(const TableTop& top) {
   std::vector<std::string> names;
   if (top.header == nullptr) return names;
   if (has_short_header(top) && (shown_labels(top) > 0 || counts_rows(top))) names.emplace_back();
-  for (const Cell& cell : top.header->cells) names.emplace_back(cell.text);
+  // Names come before units.
+  const auto named = [](const Record* line) { return std::ranges::count_if(line->cells, is_name); };
+  const bool upper =
+      top.above != nullptr && top.delimiter != ' ' && named(top.above) >= named(top.header);
+  for (const Cell& cell : (upper ? top.above : top.header)->cells) names.emplace_back(cell.text);
   while (names.size() > top.width && names.back().empty()) names.pop_back();
   if (names.size() != top.width) names.clear();
   return names;

@@ -10,6 +10,7 @@ namespace telemat::formats {
 /// The start of a table, which must outlive this. It has at least one row.
 struct TableTop {
   const Record* header;  ///< The last line above the rows, or null.
+  const Record* above;   ///< The line above that, if it has as many cells; or null.
   std::span<const SampledRecord> rows;
   std::size_t width;
   char delimiter;

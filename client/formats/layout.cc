@@ -29,9 +29,9 @@ std::optional<char> declared_delimiter(std::string_view line) {
 
 class LayoutFinder {
  public:
-  LayoutFinder(std::string_view text, const TextOptions& options)
-      : options_(options), layout_{{text, ','}} {
-    open(text);
+  LayoutFinder(const Bytes& text, const TextOptions& options)
+      : text_(text), options_(options), layout_{{text.text(), ','}} {
+    open(text.text());
   }
 
   Layout find() && {
@@ -65,7 +65,7 @@ class LayoutFinder {
     if (labelled && !options_.comment) layout_.rows.doubt_comments_of(layout_.width);
     layout_.style = options_.decimal
                         ? NumberStyle{*options_.decimal, true}
-                        : NumberStyle{find_decimal_mark(layout_.rows, layout_.columns)};
+                        : NumberStyle{find_decimal_mark(text_, layout_.rows, layout_.columns)};
     return std::move(layout_);
   }
 
@@ -73,6 +73,11 @@ class LayoutFinder {
   template <class... Parts>
   void note(const Parts&... parts) {
     layout_.notes.push_back(sentence(parts...));
+  }
+
+  void take_header(const Record& line) {
+    above_ = header_ && header_->cells.size() == line.cells.size() ? header_ : std::nullopt;
+    header_ = line;
   }
 
   void open(std::string_view text) {
@@ -90,7 +95,7 @@ class LayoutFinder {
     note("skipped ", counted(lines, "line"), " of header");
     Records above(text.substr(0, text.size() - rest.size()), *delimiter);
     for (Record record; above.next(record);) {
-      if (!record.is_hollow()) header_ = record;
+      if (!record.is_hollow()) take_header(record);
     }
   }
 
@@ -99,7 +104,7 @@ class LayoutFinder {
     Record passed;
     for (const SampledRecord& record : heading) {
       layout_.rows.next(passed);
-      if (!record.is_hollow()) header_ = passed;
+      if (!record.is_hollow()) take_header(passed);
       if (++noted <= kMostHeadingNotes || &record == &heading.back()) {
         note("skipped line ", record.line, ", ", excerpt(record.text),
              record.is_hollow() ? ", which has only empty cells" : ", as a title or header");
@@ -176,8 +181,8 @@ class LayoutFinder {
   }
 
   void pick(Rows rows) {
-    const TableTop top{header_ ? &*header_ : nullptr, rows, layout_.width,
-                       layout_.rows.delimiter()};
+    const TableTop top{header_ ? &*header_ : nullptr, above_ ? &*above_ : nullptr, rows,
+                       layout_.width, layout_.rows.delimiter()};
     if (!options_.columns.empty()) {
       layout_.columns = pick_columns(options_.columns, top.width, column_names(top));
       return;
@@ -200,15 +205,17 @@ class LayoutFinder {
     }
   }
 
+  const Bytes& text_;
   const TextOptions& options_;
   Layout layout_;
   std::optional<Record> header_;  ///< The last line above the rows.
+  std::optional<Record> above_;   ///< As in TableTop.
   bool delimiter_given_ = false;
 };
 
 }  // namespace
 
-Layout find_layout(std::string_view text, const TextOptions& options) {
+Layout find_layout(const Bytes& text, const TextOptions& options) {
   return LayoutFinder(text, options).find();
 }
 

@@ -18,7 +18,7 @@ struct Layout {
 };
 
 /// Refuses a text whose layout has two readings, with the flag that picks one.
-Layout find_layout(std::string_view text, const TextOptions& options);
+Layout find_layout(const Bytes& text, const TextOptions& options);
 
 /// Such as "line 3, column 2: ", for a column that is counted from 0.
 std::string place_of(std::size_t line, std::size_t column);

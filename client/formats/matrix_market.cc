@@ -93,8 +93,8 @@ class MarketReader {
                                      "real, integer or pattern");
     pattern_ = field == 0;
     if (pattern_ && !sparse_) fail("an array cannot be a pattern");
-    type_.dtype = field >= 3 && !is_float(options_.dtype.value_or(DType::kInt64)) ? DType::kInt64
-                                                                                  : DType::kFloat64;
+    const bool whole = options_.dtype ? !is_float(*options_.dtype) : field >= 3;
+    type_.dtype = whole ? DType::kInt64 : DType::kFloat64;
     const std::size_t symmetry = choose({"general", "skew-symmetric", "symmetric", "hermitian"},
                                         "general, symmetric or skew-symmetric");
     mirrored_ = symmetry > 0;

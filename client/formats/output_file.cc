@@ -7,6 +7,7 @@
 #include <random>
 
 #include "client/formats/descriptor.h"
+#include "client/formats/numbers.h"
 #include "client/formats/words.h"
 
 namespace telemat::formats {
@@ -22,6 +23,17 @@ fs::path target_of(fs::path path) {
   return fs::absolute(path);
 }
 
+/// The descriptor that a path such as /dev/stdout stands for. Its file may be open for appending,
+/// and must not be replaced.
+std::optional<int> descriptor_named(const std::string& path) {
+  if (path == "-" || path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
+    if (path.starts_with(folder)) return parse_all<int>(path.substr(folder.size()));
+  }
+  return std::nullopt;
+}
+
 Sink sink_to(int descriptor) {
   return [descriptor](std::string_view bytes) { write_all(descriptor, bytes); };
 }
@@ -29,7 +41,7 @@ Sink sink_to(int descriptor) {
 }  // namespace
 
 void check_writable(const std::string& path) {
-  if (path == "-") return;
+  if (descriptor_named(path)) return;
   struct stat old{};
   if (stat(path.c_str(), &old) == 0) {
     if (S_ISDIR(old.st_mode)) throw std::system_error(EISDIR, std::generic_category());
@@ -42,7 +54,7 @@ void check_writable(const std::string& path) {
 }
 
 void write_file(const std::string& path, const std::function<void(const Sink&)>& fill) {
-  if (path == "-") return fill(sink_to(STDOUT_FILENO));
+  if (const std::optional<int> given = descriptor_named(path)) return fill(sink_to(*given));
   check_writable(path);
   struct stat old{};
   const bool exists = stat(path.c_str(), &old) == 0;
@@ -62,6 +74,10 @@ void write_file(const std::string& path, const std::function<void(const Sink&)>&
                             ? nameless
                             : open(draft.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
   try {
+    // Only root may give a file away, but anyone may keep its group.
+    if (exists && fchown(file.get(), old.st_uid, old.st_gid) < 0) {
+      std::ignore = fchown(file.get(), static_cast<uid_t>(-1), old.st_gid);
+    }
     if (exists) checked(fchmod(file.get(), old.st_mode & 0777));
     fill(sink_to(file.get()));
     checked(fsync(file.get()));

@@ -60,6 +60,11 @@ Contents read_array(const Bytes& file, const ReadOptions& options) {
   if (is_safetensors(bytes.text())) return read_safetensors(bytes, options);
   if (is_zip(bytes.text())) {
     bytes = unzip(bytes, options.key);
+    if (is_safetensors(bytes.text())) {
+      ReadOptions inner = options;
+      inner.key.reset();
+      return read_safetensors(bytes, inner);
+    }
   } else if (options.key) {
     refuse("it has no array ", excerpt(*options.key), "; only .npz and safetensors have keys");
   }

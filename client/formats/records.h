@@ -48,6 +48,12 @@ class Records {
   /// Passes over blank lines and comments. False at the end.
   bool next(Record& record);
 
+  /// Passes over one line that the caller has read for itself.
+  void pass_line(std::size_t size) {
+    rest_.remove_prefix(size);
+    ++line_;
+  }
+
   std::string_view rest() const { return rest_; }
   std::size_t line() const { return line_; }
   char delimiter() const { return delimiter_; }

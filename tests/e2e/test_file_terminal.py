@@ -19,7 +19,7 @@ def shown(telemat):
 
 
 def sent_bytes(client):
-    return sum(tenant.sent_bytes for tenant in client.status().tenants)
+    return sum(tenant.downloaded_bytes for tenant in client.status().tenants)
 
 
 def rows_of(text):
