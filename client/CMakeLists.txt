@@ -16,7 +16,7 @@ telemat_shipped(client)
 # GCC 12 takes a fresh std::stop_source for uninitialized.
 target_compile_options(telemat_client PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
-if(NOT TELEMAT_COMMAND)
+if(NOT TELEMAT_BUILD_COMMAND)
   return()
 endif()
 
@@ -36,7 +36,7 @@ telemat_program(telemat
   SOURCES cli/completion.cc cli/grammar.cc cli/main.cc
   LIBRARIES telemat::cli CLI11::CLI11)
 
-if(NOT TELEMAT_TESTS)
+if(NOT TELEMAT_BUILD_TESTS)
   return()
 endif()
 

@@ -14,12 +14,12 @@ find_package(absl CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-if(TELEMAT_SERVER OR TELEMAT_COMMAND)
+if(TELEMAT_BUILD_SERVER OR TELEMAT_BUILD_COMMAND)
   find_package(PkgConfig REQUIRED)
   find_package(ZLIB REQUIRED)
   find_package(CLI11 CONFIG REQUIRED)
 endif()
-if(TELEMAT_COMMAND)
+if(TELEMAT_BUILD_COMMAND)
   # The C library has iconv, but conda-forge's header hides it behind a library of its own.
   find_library(ICONV_LIBRARY iconv)
   # Debian's CMake package for it names programs that come apart from the library.

@@ -8,7 +8,7 @@
 
 #define TELEMAT_TENANT_FIELDS(X) \
   X(name) X(weight) X(memory_used_bytes) X(disk_used_bytes) X(device_seconds) X(jobs) X(leases) \
-  X(leased_tensors) X(named_tensors) X(uploads) X(received_bytes) X(sent_bytes)
+  X(leased_tensors) X(named_tensors) X(uploads) X(uploaded_bytes) X(downloaded_bytes)
 
 #define TELEMAT_RECENT_JOB_FIELDS(X) \
   X(id) X(tenant) X(summary) X(error_reason) X(age_seconds) X(total_seconds) X(queue_seconds) \

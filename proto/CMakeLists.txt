@@ -20,7 +20,7 @@ target_include_directories(telemat_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE
 target_link_libraries(telemat_proto PUBLIC protobuf::libprotobuf)
 telemat_shipped(proto)
 
-if(NOT TELEMAT_SERVER)
+if(NOT TELEMAT_BUILD_SERVER)
   return()
 endif()
 

@@ -270,8 +270,12 @@ ServerStatus Client::status() const {
 }
 
 void Client::watch_status(const std::function<bool(const ServerStatus&)>& show,
-                          std::chrono::milliseconds interval) const {
-  raise_if_error(detail::watch_status(session_->connection(), show, interval));
+                          std::chrono::milliseconds interval, const std::stop_token& stop) const {
+  std::stop_source either;
+  const auto end = [&] { either.request_stop(); };
+  const std::stop_callback on_stop(stop, end);
+  const std::stop_callback on_close(session_->closing(), end);
+  raise_if_error(detail::watch_status(session_->connection(), show, interval, either.get_token()));
 }
 
 void Client::close() const { session_->close(); }

@@ -77,6 +77,7 @@ struct Vertex {
   Placement placement;                  ///< For borrowed elements. Set before the vertex is shared.
   Source source;                        ///< Guarded by the session's lock.
   Backlog backlog;                      ///< Guarded likewise.
+  bool was_spread = false;              ///< A job that left nothing on its server has had it.
   std::size_t position = 0;             ///< In the latest Subgraph that has it. Guarded likewise.
   std::shared_ptr<RetiredIds> retired;  ///< Set with a RemoteRef.
   std::shared_ptr<Ticket> writer;       ///< Set with it too, if the job was sent without waiting.

@@ -209,7 +209,7 @@ bool Pipeline::wait_for(Lock& lock, const Goal& goal, Time until) {
     }
     if (end == Time::max() || reached(goal)) continue;
     const Time now = Clock::now();
-    if (now >= ticket.deadline) give_up(lock, ticket, deadline_passed());
+    if (now >= ticket.deadline) give_up(lock, ticket, deadline_passed(ticket.call));
     // A waiter that is out of time still takes the events that are there, but not for ever.
     if (now >= until && (!progressed || now - kFirstLook >= until)) break;
   }
@@ -247,9 +247,10 @@ void Pipeline::give_up(Lock& lock, Ticket& ticket, Status why) {
   wake(lock);
 }
 
-Status Pipeline::deadline_passed() const {
+Status Pipeline::deadline_passed(const PipelineCall* call) const {
+  const Connection& server = call != nullptr ? call->connection() : connection_;
   return absl::DeadlineExceededError(
-      absl::StrCat("the job sent to ", connection_.address(), " did not finish by its deadline"));
+      absl::StrCat("the job sent to ", server.address(), " did not finish by its deadline"));
 }
 
 void Pipeline::sleep(Lock& lock, const Goal& goal, Time until) {

@@ -97,7 +97,7 @@ class Pipeline {
   bool wait_for(Lock& lock, const Goal& goal, Time until);
   bool await_unattended(Lock& lock, bool only_name_readers);
   void give_up(Lock& lock, Ticket& ticket, Status why);
-  Status deadline_passed() const;
+  Status deadline_passed(const PipelineCall* call) const;
   void sleep(Lock& lock, const Goal& goal, Time until);
   /// Wakes the sleepers whose goals are reached, or else one to drive if nobody does.
   void wake(Lock& lock);

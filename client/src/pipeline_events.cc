@@ -46,6 +46,11 @@ void conclude(Ticket& ticket, Status status) {
   ticket.done = true;
 }
 
+/// Each spread job takes one of a server's places for pipelines, so it may be refused as BUSY.
+bool may_go_elsewhere(const Ticket& ticket, const Status& failure) {
+  return ticket.spread && (absl::IsUnavailable(failure) || has_reason(failure, reason::kBusy));
+}
+
 /// Whether the job, if it were sent again, could read what a later job has written.
 bool precedes_write(const Ticket& ticket, std::uint64_t write_tag) {
   return ticket.reads_name && write_tag > ticket.tag;
@@ -95,8 +100,8 @@ void Pipeline::receive(Lock& lock, PipelineCall& call) {
 
   for (auto& [ticket, reply, status] : answered) {
     const bool too_late = now > ticket->deadline && !ticket->writes_name;
-    status = too_late ? deadline_passed() : ticket->take(*reply);
-    if (ticket->spread && absl::IsUnavailable(status)) continue;
+    status = too_late ? deadline_passed(&call) : ticket->take(*reply);
+    if (may_go_elsewhere(*ticket, status)) continue;
     ticket->let_go(status.ok());
     if (status.ok() && !ticket->done) ticket->tell_listener();
     if (options_.on_job && status.ok() && !ticket->done && reply->execute().has_report()) {
@@ -111,7 +116,7 @@ void Pipeline::receive(Lock& lock, PipelineCall& call) {
 }
 
 bool Pipeline::spread_again(const TicketRef& ticket, const Status& failure, Time now) {
-  if (!ticket->spread || !absl::IsUnavailable(failure)) return false;
+  if (!may_go_elsewhere(*ticket, failure)) return false;
   ticket->first_break = std::min(ticket->first_break, now);
   // Every address gets a try at once. Only servers that were there before are waited for.
   const bool in_first_round = ++ticket->failed_tries < 2 * pool_.size();

@@ -6,8 +6,8 @@
 
 namespace telemat::detail {
 
-/// The parts of "HOST:PORT,HOST:PORT". Throws Error if one is empty.
-std::vector<std::string> split_addresses(const std::string& addresses);
+/// Of "HOST:PORT,HOST:PORT". Throws Error if one is empty.
+std::string first_address(const std::string& addresses);
 
 /// The servers that self-contained jobs are spread over. Each address has a channel on which gRPC
 /// resolves it, watches the health of what it stands for, and takes those in turn. Thread-safe.
@@ -19,7 +19,10 @@ class ServerPool {
   bool empty() const { return members_.empty(); }
   std::size_t size() const { return members_.size(); }
 
-  /// The next in turn that is not known to be down, unless all are.
+  /// If none is connected but some may soon be, waits a moment, so that `next` can tell.
+  void await_any(Time until, const std::stop_token& stop) const;
+
+  /// The next in turn that is connected; or else that is not known to be down; or else any.
   const Connection& next() const;
 
   /// Whether any has ever been connected.

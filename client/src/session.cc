@@ -60,7 +60,7 @@ VertexRef copy_of(const TensorType& type, std::span<const std::byte> bytes) {
 
 Session::Session(const std::string& address, ClientOptions options)
     : options_(std::move(options)),
-      connection_(std::make_shared<Connection>(split_addresses(address)[0], options_)),
+      connection_(std::make_shared<Connection>(first_address(address), options_)),
       pool_(address, options_),
       courier_(connection_, options_),
       pipeline_(*connection_, pool_, options_) {}
@@ -86,6 +86,7 @@ void Session::close() {
     const std::scoped_lock lock(mutex_);
     closed_ = true;
   }
+  closing_.request_stop();
   pipeline_.close();
   if (const std::shared_ptr<Lease> held = present_lease()) held->close();
 }
@@ -156,6 +157,7 @@ TicketRef Session::send(const Shipment& shipment, const Program& program, Pipeli
                         const SendOptions& options) {
   const Time deadline =
       options.deadline != Time::max() ? options.deadline : connection_->deadline_from_now();
+  if (shipment.spread) pool_.await_any(deadline, options.stop);
   // Releases are for the first server alone.
   auto ticket = std::make_shared<Ticket>(
       pipeline_.new_tag(), program, shipment.spread ? nullptr : shipment.lease,

@@ -35,6 +35,7 @@ class Session {
 
   const Connection& connection() const { return *connection_; }
   bool spreads_jobs() const { return !pool_.empty(); }
+  std::stop_token closing() const { return closing_.get_token(); }
   Pipeline& pipeline() { return pipeline_; }
   LateReaders& late_readers() { return late_readers_; }
 
@@ -114,6 +115,7 @@ class Session {
   std::mutex lease_mutex_;
   std::shared_ptr<Lease> lease_;  ///< Written under both locks.
   bool closed_ = false;           ///< Guarded by `mutex_`.
+  std::stop_source closing_;
   std::atomic<std::uint64_t> breaks_checked_ = UINT64_MAX;
   LateReaders late_readers_;
   Courier courier_;

@@ -34,6 +34,9 @@ bool take_directly(const Target& target, Shipment& shipment) {
 bool is_self_contained(const Subgraph& graph, std::span<const Target> targets) {
   std::size_t operand_bytes = 0;
   for (const VertexRef& vertex : graph) {
+    // What is used again is worth keeping, and only the first server keeps anything.
+    const bool costly = vertex->recorded() != nullptr || vertex->size_bytes > kLargestInlineOperand;
+    if (vertex->was_spread && costly) return false;
     if (vertex->recorded() != nullptr || std::holds_alternative<Scalar>(vertex->source)) continue;
     const auto* tensor = std::get_if<InlineTensor>(&vertex->source);
     // What is still borrowed must be on a server once the job has succeeded.
@@ -212,6 +215,7 @@ Shipment pack(std::span<const Target> targets, const JobOptions& options, Keepin
   const Subgraph graph(roots);
   shipment.spread = options.may_spread && !options.device && shipment.used.empty() &&
                     is_self_contained(graph, targets);
+  for (const VertexRef& vertex : graph) vertex->was_spread |= shipment.spread;
   Packer packer(graph, shipment);
   for (const VertexRef& vertex : asked) packer.keep(vertex);
   PerValue<const Target*> others;

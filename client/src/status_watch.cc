@@ -1,5 +1,7 @@
 #include "client/src/status_watch.h"
 
+#include <google/protobuf/util/time_util.h>
+
 #include <algorithm>
 
 #include "client/src/retry.h"
@@ -14,8 +16,9 @@ namespace {
 /// One call of WatchStatus. It has a queue of its own, so that its reader may use the client.
 class StatusStream {
  public:
-  StatusStream(const Connection& connection, const v1::WatchStatusRequest& request)
-      : connection_(connection) {
+  StatusStream(const Connection& connection, const v1::WatchStatusRequest& request,
+               const std::stop_token& stop)
+      : connection_(connection), on_stop_(stop, [this] { context_.TryCancel(); }) {
     connection.authorize(context_);
     context_.set_initial_metadata_corked(true);
     call_ = grpc::GenericStub(connection.control())
@@ -23,19 +26,28 @@ class StatusStream {
     call_->StartCall(nullptr);
     call_->WriteLast(wire::serialize(request), {}, this);
     step();
+    call_->Read(&incoming_, this);
   }
   StatusStream(const StatusStream&) = delete;
   StatusStream& operator=(const StatusStream&) = delete;
   ~StatusStream() {
     context_.TryCancel();
+    if (reading_) step();
     if (!ended_) finish();
     queue_.Shutdown();
   }
 
+  /// The newest reading that has come, or else the next.
   StatusOr<ServerStatus> read() {
     grpc::ByteBuffer frame;
-    call_->Read(&frame, this);
-    if (!step()) {
+    for (std::optional<bool> came = reading_ && step(); came; came = step_if_due()) {
+      reading_ = *came;
+      if (!reading_) break;
+      frame.Clear();
+      frame.Swap(&incoming_);
+      call_->Read(&incoming_, this);
+    }
+    if (!frame.Valid()) {
       RETURN_IF_ERROR(translate(finish(), context_, connection_, false));
       return error(reason::kNoConnection, "the server at ", connection_.address(),
                    " ended the watch");
@@ -53,6 +65,14 @@ class StatusStream {
     return queue_.Next(&tag, &ok) && ok;
   }
 
+  std::optional<bool> step_if_due() {
+    void* tag = nullptr;
+    bool ok = false;
+    const auto soon = std::chrono::system_clock::now() + std::chrono::milliseconds{1};
+    if (queue_.AsyncNext(&tag, &ok, soon) != grpc::CompletionQueue::GOT_EVENT) return std::nullopt;
+    return ok;
+  }
+
   grpc::Status finish() {
     grpc::Status status;
     call_->Finish(&status, this);
@@ -65,25 +85,30 @@ class StatusStream {
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call_;
+  grpc::ByteBuffer incoming_;
+  bool reading_ = true;
   bool ended_ = false;
+  std::stop_callback<std::function<void()>> on_stop_;
 };
 
 }  // namespace
 
 Status watch_status(const Connection& connection,
                     const std::function<bool(const ServerStatus&)>& show,
-                    std::chrono::milliseconds interval) {
+                    std::chrono::milliseconds interval, const std::stop_token& stop) {
   v1::WatchStatusRequest request;
-  request.set_interval_ms(std::clamp<std::int64_t>(interval.count(), 1, UINT32_MAX));
+  *request.mutable_interval() = google::protobuf::util::TimeUtil::MillisecondsToDuration(
+      std::clamp<std::chrono::milliseconds>(interval, {}, std::chrono::days{1}).count());
   for (std::optional<Retry> retry;;) {
-    StatusStream stream(connection, request);
+    StatusStream stream(connection, request, stop);
     StatusOr<ServerStatus> reading;
-    while ((reading = stream.read()).ok()) {
+    while ((reading = stream.read()).ok() && !stop.stop_requested()) {
       retry.reset();
       if (!show(*reading)) return OkStatus();
     }
     if (!retry) retry.emplace(connection);
-    if (Status failure = reading.status(); !retry->again(failure)) return failure;
+    Status failure = reading.status();
+    if (!retry->again(failure, stop)) return stop.stop_requested() ? OkStatus() : failure;
   }
 }
 

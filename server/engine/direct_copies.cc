@@ -23,7 +23,7 @@ void DirectCopies::upload(CopyId id, const Upload& upload, std::uint64_t offset,
   const Status fits = check_range("an upload", {offset, memory.bytes.size()}, upload.type);
   const StatusOr<ValueRef> value = fits.ok() ? admit_write(state_, upload) : fits;
   if (!value.ok()) return loop.complete(std::move(done), value.status());
-  state_.tallies[upload.tenant].received_bytes += memory.bytes.size();
+  state_.tallies[upload.tenant].uploaded_bytes += memory.bytes.size();
   auto answer = [&loop, value = *value, done = std::move(done)](const Status& status) mutable {
     if (!status.ok()) return loop.complete(std::move(done), status);
     loop.complete(std::move(done), progress_of(*value));
@@ -55,7 +55,7 @@ void DirectCopies::start(Download& download) {
                                   download.tensor.info.type);
   if (!fits.ok()) return finish(download, fits);
   download.copying = true;
-  state_.tallies[download.tenant].sent_bytes += download.target.bytes.size();
+  state_.tallies[download.tenant].downloaded_bytes += download.target.bytes.size();
   const auto renew = [this, &download] {
     renew_lease_of(state_, download.tenant, download.ref);
     return OkStatus();

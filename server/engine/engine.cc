@@ -141,8 +141,8 @@ std::vector<TenantStatus> Engine::tenants_seen_by(const Caller& caller) {
   state_.durables.report(all);
   state_.scheduler->report(all);
   for (const auto& [tenant, tally] : state_.tallies) {
-    all[tenant].received_bytes = tally.received_bytes;
-    all[tenant].sent_bytes = tally.sent_bytes;
+    all[tenant].uploaded_bytes = tally.uploaded_bytes;
+    all[tenant].downloaded_bytes = tally.downloaded_bytes;
   }
   std::vector<TenantStatus> seen;
   for (auto& [tenant, entry] : all) {

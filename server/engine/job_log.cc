@@ -37,7 +37,7 @@ void JobLog::refused(const JobRecord& job, const Status& why) {
 }
 
 void JobLog::accepted(const JobRecord& job) {
-  std::uint64_t& received = tallies_[job.sender.tenant].received_bytes;
+  std::uint64_t& received = tallies_[job.sender.tenant].uploaded_bytes;
   for (const Input& input : job.program.inputs) {
     if (const auto* tensor = std::get_if<InlineTensor>(&input)) received += tensor->bytes.size();
   }
@@ -54,23 +54,24 @@ void JobLog::ended(const JobRecord& job, const StatusOr<JobResult>& result, std:
   entry.explain = job.program.explain;
   if (!job.program.outputs.empty()) entry.first_output = job.program.outputs[0].destination;
   entry.end = now;
-  const double total = to_seconds(std::max(now - job.accepted, Duration{}));
+  entry.total_seconds = to_seconds(std::max(now - job.accepted, Duration{}));
   if (result.ok()) {
     const JobReport& report = result->report;
     entry.ending = JobEnding::kSucceeded;
     entry.reason.clear();
     entry.device = report.device;
-    entry.seconds = {report.queue_seconds, report.transfer_seconds, report.compute_seconds, total};
+    entry.seconds = {report.queue_seconds, report.transfer_seconds, report.compute_seconds};
   } else {
     entry.ending = absl::IsCancelled(job.signals.stop) ? JobEnding::kCancelled : JobEnding::kFailed;
     entry.reason = reason_of(result.status());
-    entry.seconds = {0, 0, 0, total};
+    entry.seconds = {};
     ++tally.errors[entry.reason];
   }
   ++tally.jobs[operation_label(job.program)][static_cast<std::size_t>(entry.ending)];
   if (!result.ok() || entry.explain) return;
   for (std::size_t i = 0; i < entry.seconds.size(); ++i) tally.stages[i].add(entry.seconds[i]);
-  tally.sent_bytes += replied_bytes(*job.recipe);
+  tally.whole.add(entry.total_seconds);
+  tally.downloaded_bytes += replied_bytes(*job.recipe);
 }
 
 std::vector<RecentJob> JobLog::recent(const Caller& caller, Time now,
@@ -98,7 +99,7 @@ std::vector<RecentJob> JobLog::recent(const Caller& caller, Time now,
                     .error_reason = entry->reason,
                     .device = succeeded ? std::optional(entry->device) : std::nullopt,
                     .age_seconds = to_seconds(now - entry->end),
-                    .total_seconds = entry->seconds[3],
+                    .total_seconds = entry->total_seconds,
                     .queue_seconds = entry->seconds[0],
                     .transfer_seconds = entry->seconds[1],
                     .compute_seconds = entry->seconds[2]});

@@ -35,6 +35,7 @@ class JobLog {
     std::string reason;
     std::uint32_t device = 0;
     StageSeconds seconds{};
+    double total_seconds = 0;
     Time end;
   };
   struct Ring {

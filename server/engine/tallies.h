@@ -11,7 +11,7 @@ namespace telemat {
 enum class JobEnding : std::uint8_t { kSucceeded, kFailed, kCancelled, kRefused };
 inline constexpr std::array kJobEndingNames{"succeeded", "failed", "cancelled", "refused"};
 
-inline constexpr std::array kTimedStageNames{"queue", "transfer", "compute", "total"};
+inline constexpr std::array kTimedStageNames{"queue", "transfer", "compute"};
 using StageSeconds = std::array<double, kTimedStageNames.size()>;
 
 struct TimeHistogram {
@@ -34,8 +34,9 @@ struct Tally {
   std::map<std::string, std::array<std::uint64_t, kJobEndingNames.size()>> jobs;  ///< By operation.
   std::map<std::string, std::uint64_t> errors;                                    ///< By reason.
   std::array<TimeHistogram, kTimedStageNames.size()> stages;
-  std::uint64_t received_bytes = 0;
-  std::uint64_t sent_bytes = 0;
+  TimeHistogram whole;
+  std::uint64_t uploaded_bytes = 0;
+  std::uint64_t downloaded_bytes = 0;
 };
 
 using Tallies = std::map<Tenant, Tally>;

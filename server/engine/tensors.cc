@@ -126,7 +126,7 @@ void Tensors::read(const Tenant& tenant, const TensorRef& ref, const PinnedTenso
                    ByteRange range, Completion<Chunk> done) {
   const Loop::Turn turn(state_.loop);
   renew_lease_of(state_, tenant, ref);
-  auto count = [&sent = state_.tallies[tenant].sent_bytes,
+  auto count = [&sent = state_.tallies[tenant].downloaded_bytes,
                 lend = lend_chunk(state_.loop, std::move(done))](StatusOr<Transfers::Chunk> chunk) {
     if (chunk.ok()) sent += (*chunk)->bytes().size();
     lend(std::move(chunk));

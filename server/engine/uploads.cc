@@ -102,7 +102,7 @@ Status Uploads::write(const Upload& upload, std::uint64_t offset, Chunk chunk) {
   const Loop::Turn turn(state_.loop);
   Transfers::Chunk staging = std::move(chunk).unwrap();
   ASSIGN_OR_RETURN(const ValueRef value, admit_write(state_, upload));
-  state_.tallies[upload.tenant].received_bytes += staging->bytes().size();
+  state_.tallies[upload.tenant].uploaded_bytes += staging->bytes().size();
   state_.scheduler->write(value, offset, std::move(staging));
   return OkStatus();
 }

@@ -85,9 +85,10 @@ void expose_server(Exposition& out, const ServerStatus& status, bool healthy) {
 void expose_tenant(Exposition& out, const TenantStatus& tenant) {
   const Labels own{{"tenant", tenant.name}};
   const char* const moved = "Tensors' bytes from and to clients.";
-  out.add("transferred_bytes_total", moved, with(own, "direction", "received"),
-          tenant.received_bytes);
-  out.add("transferred_bytes_total", moved, with(own, "direction", "sent"), tenant.sent_bytes);
+  out.add("transferred_bytes_total", moved, with(own, "direction", "upload"),
+          tenant.uploaded_bytes);
+  out.add("transferred_bytes_total", moved, with(own, "direction", "download"),
+          tenant.downloaded_bytes);
   out.add("tenant_weight", "Its share of a busy device.", own, tenant.weight);
   out.add("tenant_jobs", "Jobs accepted and not yet answered.", own, tenant.jobs);
   out.add("tenant_leases", "Open leases.", own, tenant.leases);
@@ -117,6 +118,7 @@ void expose_tally(Exposition& out, const Tenant& tenant, const Tally& tally) {
   for (const auto& [reason, count] : tally.errors) {
     out.add("job_errors_total", "Jobs that did not succeed.", with(own, "reason", reason), count);
   }
+  out.add("job_seconds", "The whole time of jobs that succeeded.", own, tally.whole);
   for (std::size_t i = 0; i < tally.stages.size(); ++i) {
     out.add("job_stage_seconds", "The time that jobs which succeeded spent in each stage.",
             with(own, "stage", kTimedStageNames[i]), tally.stages[i]);

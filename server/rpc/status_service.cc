@@ -1,14 +1,14 @@
 #include <array>
 
 #include "server/rpc/call.h"
+#include "wire/jobs.h"
 #include "wire/status.h"
 
 namespace telemat::rpc {
 namespace {
 
-constexpr std::uint32_t kDefaultIntervalMs = 1000;
-constexpr std::uint32_t kShortestIntervalMs = 100;
-constexpr std::uint32_t kLongestIntervalMs = 3'600'000;
+/// A stop does not wait for a watcher that has left a reading unread for this long.
+constexpr std::chrono::seconds kStalledWatch{1};
 /// A watch keeps its request for as long as it likes.
 constexpr std::size_t kLargestWatchRequest = 4096;
 
@@ -40,37 +40,49 @@ class Pauses {
   bool ended_ = false;
 };
 
-grpc::ByteBuffer status_frame(Call& call) {
+StatusOr<grpc::ByteBuffer> status_frame(Call& call) {
+  // It may have ceased to be an admin since the call began.
+  ASSIGN_OR_RETURN(const Caller caller, call.engine().access().identify(call.credentials()));
   v1::WatchStatusResponse response;
   response.set_instance(call.engine().instance());
-  wire::encode(call.engine().status(call.caller()), *response.mutable_status());
+  wire::encode(call.engine().status(caller), *response.mutable_status());
   return wire::serialize(response);
+}
+
+StatusOr<std::chrono::milliseconds> interval_of(const v1::WatchStatusRequest& request) {
+  using namespace std::chrono_literals;
+  if (!request.has_interval()) return 1000ms;
+  const Duration asked = wire::decode_timeout(request.interval()).value_or(Duration{});
+  if (asked >= 100ms && asked <= 1h) return std::chrono::ceil<std::chrono::milliseconds>(asked);
+  return error(reason::kBadValue, "a watch's interval must be from 100 ms to an hour");
 }
 
 Task watch_status(Call& call) {
   v1::WatchStatusRequest request;
   const Status status = co_await call.receive(request, kLargestWatchRequest);
   CO_RETURN_IF_ERROR(status);
-  const std::uint32_t asked =
-      request.interval_ms() == 0 ? kDefaultIntervalMs : request.interval_ms();
-  if (asked < kShortestIntervalMs || asked > kLongestIntervalMs) {
-    co_return error(reason::kBadValue, "a watch's interval must be from 100 ms to an hour, not ",
-                    asked, " ms");
-  }
+  CO_ASSIGN_OR_RETURN(const std::chrono::milliseconds interval, interval_of(request));
+  const Status stopping = error(reason::kStopping, "the server is stopping");
   const auto pauses = std::make_shared<Pauses>();
-  call.on_drain([pauses] { pauses->end(); });
+  const auto stalls_at = std::make_shared<std::atomic<Time>>(Time::max());
+  call.on_drain([&call, pauses, stalls_at, stopping] {
+    pauses->end();
+    if (Clock::now() > stalls_at->load()) call.cancel(stopping);
+  });
   while (!call.draining()) {
-    const grpc::ByteBuffer frame = status_frame(call);
+    CO_ASSIGN_OR_RETURN(const grpc::ByteBuffer frame, status_frame(call));
+    *stalls_at = Clock::now() + kStalledWatch;
     const bool open = co_await call.write(frame);
+    *stalls_at = Time::max();
     call.await_engine();
     if (!open) co_return error(reason::kCallCancelled, "the watcher went away");
     Queued pause([&](void* tag) {
       // The coroutine may have gone on, and ended, before `start` returns.
-      std::shared_ptr(pauses)->start(call.queue(), std::chrono::milliseconds{asked}, tag);
+      std::shared_ptr(pauses)->start(call.queue(), interval, tag);
     });
     co_await pause;
   }
-  co_return error(reason::kStopping, "the server is stopping");
+  co_return stopping;
 }
 
 }  // namespace

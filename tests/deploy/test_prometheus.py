@@ -168,7 +168,7 @@ def test_prometheus_scrapes_servers(start_server, tokens, tmp_path):
         for expression in (
             'telemat_jobs_total{operation="add", outcome="succeeded"}',
             'telemat_job_errors_total{reason="SHAPE_MISMATCH"}',
-            'sgn(histogram_quantile(0.5, telemat_job_stage_seconds_bucket{stage="total"}) > 0)',
+            "sgn(histogram_quantile(0.5, telemat_job_seconds_bucket) > 0)",
         ):
             found = partial(prometheus.values, expression, "job", "tenant")
             wait_for(found, dict.fromkeys(views, 1))

@@ -247,7 +247,7 @@ def test_rates_come_from_two_readings_of_one_instance(page, replay):
         status = json.loads(json.dumps(replay.status)) | fields
         status["uptime_seconds"] += 2
         status["devices"][0]["busy_seconds"] += busy_seconds
-        status["tenants"][0]["sent_bytes"] += 6 * MIB
+        status["tenants"][0]["downloaded_bytes"] += 6 * MIB
         status["uploads"] += 1
         replay.status = status
         wait_for(lambda: page.facts("#totals")["Uploads"], str(status["uploads"]))

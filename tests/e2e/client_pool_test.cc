@@ -78,9 +78,54 @@ TEST_P(ClientPool, BorrowedMemoryIsFreeOnceASpreadJobHasUsedIt) {
   const Tensor borrowed = all.borrow(std::span{values}, {100000});
   for (int i = 0; i < 3; ++i) {
     EXPECT_EQ(max(borrowed).item<float>(), 99999);
+    // Its second use leaves it on the first server.
+    EXPECT_EQ(engine_->status().leases, i == 0 ? 0U : 1U);
     std::ranges::fill(values, -1);
   }
-  EXPECT_EQ(engine_->status().leases, 0U);
+}
+
+TEST_P(ClientPool, ALoopDoesNotReplayItsRecording) {
+  const Client all(addresses_);
+  Tensor x = all.zeros({200, 200});
+  for (int step = 1; step <= 10; ++step) {
+    x = x + 1;
+    ASSERT_EQ(max(x).item<double>(), step);
+  }
+  EXPECT_TRUE(engine_->status().recent_jobs.at(0).summary.starts_with("add, max ->"));
+}
+
+TEST_P(ClientPool, AServerWithNoPlaceLeftFailsNoJob) {
+  stop();
+  options_.limits.max_pipelines = 2;
+  serve(must(open_backend(GetParam(), kMemoryBytes)), address_);
+  const Client all(addresses_, {.resume_timeout = 60s});
+  std::vector<Future<Floats>> futures;
+  futures.reserve(100);
+  for (int i = 0; i < 100; ++i) {
+    futures.push_back((all.full({2}, i, DType::kFloat32) + 1).get_async<float>());
+  }
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(futures[i].get(), Floats(2, i + 1));
+}
+
+TEST_P(ClientPool, NamesNeverGoToALaterAddress) {
+  server_.reset();
+  const Client all("ipv4:" + addresses_);
+  EXPECT_EQ(doubled(all, 1), 2);
+  EXPECT_EQ(error_from([&] { all.put("w", all.ones({1})); }).code(), ErrorCode::kUnavailable);
+}
+
+TEST_P(ClientPool, AnotherThreadCanEndAWatch) {
+  std::atomic<int> readings = 0;
+  const auto show = [&](const ServerStatus& /*status*/) { return ++readings > 0; };
+  const auto watch = [&](const std::stop_token& stop) { gpu().watch_status(show, 1h, stop); };
+  std::jthread stopped(watch);
+  std::jthread closed(watch);
+  ASSERT_TRUE(eventually([&] { return readings == 2; }));
+  stopped.request_stop();
+  stopped.join();
+  gpu().close();
+  closed.join();
+  EXPECT_EQ(readings, 2);
 }
 
 TEST_P(ClientPool, JobsGoElsewhereWhenServersRefuseOrVanishEvenTheFirst) {

@@ -108,9 +108,9 @@ def test_stages_are_those_of_the_replies(server, client):
     reports = [client.matmul_reply(X, X).report for _ in range(5)]
     end_three_jobs_badly(client)
     scrape = Scrape(server)
-    assert scrape.by("job_stage_seconds_count", "stage") == dict.fromkeys([*STAGES, "total"], 5)
+    assert scrape.by("job_stage_seconds_count", "stage") == dict.fromkeys(STAGES, 5)
     sums = scrape.by("job_stage_seconds_sum", "stage")
-    assert sums["total"] > sums["queue"]
+    assert scrape.by("job_seconds_sum", "tenant")["default"] > sums["queue"]
     assert sums["compute"] > 0
     for stage in STAGES:
         times = [getattr(report, f"{stage}_seconds") for report in reports]
@@ -125,9 +125,9 @@ def test_bytes_by_every_route(server, client):
         def counted():
             return Scrape(server).by("transferred_bytes_total", "direction")
 
-        wait_for(counted, {"received": received, "sent": sent})
+        wait_for(counted, {"upload": received, "download": sent})
         (tenant,) = client.status().tenants
-        assert (tenant.received_bytes, tenant.sent_bytes) == (received, sent)
+        assert (tenant.uploaded_bytes, tenant.downloaded_bytes) == (received, sent)
 
     client.add(X, X)
     assert_moved(2 * X.nbytes, X.nbytes)

@@ -1,5 +1,6 @@
 """The command and the C++ client with three servers."""
 
+import socket
 import subprocess
 
 import numpy as np
@@ -63,3 +64,12 @@ def test_a_dns_name_and_one_name_for_all_certificates(start_server, tmp_path):
     job = ("eval", "sum(arange(5))", "--tls-server-name")
     assert telemat.lines(*job, "localhost") == ["10"]
     assert "not trusted" in telemat.complaint(*job, "another")
+
+
+def test_a_server_that_never_answers_gets_no_job(start_server, tmp_path):
+    live = start_server(devices="cpu")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        addresses = f"127.0.0.1:{silent.getsockname()[1]},{live.address}"
+        telemat = CommandLine(addresses, tmp_path)
+        assert [telemat.lines("eval", "sum(arange(5))") for _ in range(3)] == [["10"]] * 3
+    assert finished_jobs(live) == 3

@@ -120,7 +120,10 @@ def test_http_status_mirrors_the_rpc(server, client):
     assert document["operations"] == list(reply.status.operations)
     assert document["damaged_files"] == list(reply.status.damaged_files)
     lists = {"devices", "links", "tenants", "limits", "operations", "damaged_files"}
-    assert_mirrors(document, reply.status, lists)
+    assert_mirrors(document, reply.status, lists | {"recent_jobs"})
+    for entry, job in zip(document["recent_jobs"], reply.status.recent_jobs, strict=True):
+        assert_mirrors(entry, job, ("state", "age_seconds"))
+        assert entry["state"] == {3: "succeeded", 4: "failed", 5: "cancelled"}[job.state]
     for entry, tenant in zip(document["tenants"], reply.status.tenants, strict=True):
         assert_mirrors(entry, tenant, ())
     for entry, device in zip(document["devices"], reply.status.devices, strict=True):

@@ -13,6 +13,7 @@ import pytest
 from certificates import Authority
 from locations import BUILD, COMMAND, SERVER, clean_environment
 from refusals import refused
+from tenants import TokensFile
 from waiting import PATIENCE_SECONDS, wait_for
 
 X = np.arange(4, dtype=np.float32)
@@ -21,7 +22,7 @@ X = np.arange(4, dtype=np.float32)
 def test_a_watch_follows_the_server_until_it_stops(start_server):
     server = start_server(devices="cpu")
     with server.connect() as client:
-        watch = client.call("WatchStatus", interval_ms=100)
+        watch = client.call("WatchStatus", interval={"nanos": 10**8})
         first = next(watch)
         assert first.instance == client.call("GetStatus").instance
         assert not first.status.recent_jobs
@@ -29,7 +30,7 @@ def test_a_watch_follows_the_server_until_it_stops(start_server):
         (job,) = next(reading.status.recent_jobs for reading in watch if reading.status.recent_jobs)
         assert job.summary == "add -> float32[4]"
 
-        hourly = client.call("WatchStatus", interval_ms=3_600_000)
+        hourly = client.call("WatchStatus", interval={"seconds": 3600})
         next(hourly)
         server.stop()
         for each in (watch, hourly):
@@ -41,7 +42,7 @@ def test_a_watch_needs_a_fair_interval_and_gives_its_place_back(start_server):
     with start_server(devices="cpu", max_pipelines=1).connect() as client:
 
         def opened():
-            watch = client.call("WatchStatus", interval_ms=3_600_000)
+            watch = client.call("WatchStatus", interval={"seconds": 3600})
             try:
                 next(watch)
             except grpc.RpcError:
@@ -53,9 +54,23 @@ def test_a_watch_needs_a_fair_interval_and_gives_its_place_back(start_server):
         wait_for(opened, True)
         wait_for(opened, True)
     with start_server(devices="cpu").connect() as client:
-        for interval_ms in (99, 3_600_001):
+        for interval in ({"nanos": 99 * 10**6}, {"seconds": 3601}, {"seconds": -1}, {}):
             with refused("BAD_VALUE", "interval"):
-                next(client.call("WatchStatus", interval_ms=interval_ms))
+                next(client.call("WatchStatus", interval=interval))
+
+
+def test_a_watch_loses_an_admins_view_with_the_admins_right(start_server, tmp_path):
+    tokens = TokensFile(tmp_path)
+    token, _ = tokens.add("ops", "--admin"), tokens.add("other")
+    server = start_server(devices="cpu", tokens=tokens.path)
+    with server.connect(token=token) as client:
+        watch = client.call("WatchStatus", interval={"nanos": 10**8})
+        assert len(next(watch).status.tenants) == 2
+        tokens.run("set", "--tenant", "ops", "--no-admin")
+        server.hang_up()
+        client.put("w", X)
+        later = next(reading.status for reading in watch if reading.status.recent_jobs)
+        assert [tenant.name for tenant in later.tenants] == ["ops"]
 
 
 @contextmanager

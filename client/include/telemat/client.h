@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -249,9 +250,11 @@ class Client {
 
   ServerStatus status() const;
   /// Calls `show` on this thread with the status, at once and after each `interval` (100 ms to an
-  /// hour), until it returns false. It outlasts a restart, and `deadline` does not limit it.
+  /// hour), until it returns false. Another thread can end it by `stop` or by `close`. It waits
+  /// `resume_timeout` for a server that has gone, and `deadline` does not limit it.
   void watch_status(const std::function<bool(const ServerStatus&)>& show,
-                    std::chrono::milliseconds interval = std::chrono::seconds{1}) const;
+                    std::chrono::milliseconds interval = std::chrono::seconds{1},
+                    const std::stop_token& stop = {}) const;
 
   /// For a program that must stop at once: cancels the jobs that this client and its copies have
   /// under way, except submitted ones, and frees its tensors. Later jobs throw CANCELLED.

@@ -70,8 +70,8 @@ struct TenantStatus {
   std::uint64_t leased_tensors = 0;
   std::uint64_t named_tensors = 0;
   std::uint64_t uploads = 0;
-  std::uint64_t received_bytes = 0;
-  std::uint64_t sent_bytes = 0;
+  std::uint64_t uploaded_bytes = 0;
+  std::uint64_t downloaded_bytes = 0;
 };
 
 struct RecentJob {
