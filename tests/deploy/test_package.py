@@ -1,4 +1,4 @@
-"""A program outside the checkout builds against the client, installed or fetched, and runs a job."""
+"""A program outside the checkout builds against the client, installed or fetched, and runs."""
 
 import os
 import shutil
