@@ -101,12 +101,13 @@ std::optional<std::string> plain_number(std::string_view text, NumberStyle style
   for (std::size_t i = 0; i < text.size(); ++i) {
     const char each = text[i];
     const bool is_sign = (each == '-' || each == '+') && i > 0;
+    // Without the point, "3D1" is more likely a name.
+    const bool is_fortran_exponent =
+        (each == 'd' || each == 'D') && plain.find('.') != std::string::npos;
     if (each == style.decimal) {
       plain += '.';
-    } else if (each == 'e' || each == 'E') {
+    } else if (each == 'e' || each == 'E' || is_fortran_exponent) {
       plain += 'e';
-    } else if ((each == 'd' || each == 'D') && plain.find('.') != std::string::npos) {
-      plain += 'e';  // Without the point, "3D1" is more likely a name.
     } else if ((each >= '0' && each <= '9') || is_sign) {
       plain += each;
     } else {

@@ -118,7 +118,7 @@ bool Records::take_quoted(Cell& cell) {
 
 bool Records::next(Record& record) {
   if (!skip_to_record(record)) return false;
-  const char* const start = rest_.data();
+  const std::string_view start = rest_;
   record.line = line_;
   record.cells.clear();
   record.broken_quote = false;
@@ -144,7 +144,7 @@ bool Records::next(Record& record) {
       break;
     }
   }
-  record.text = {start, rest_.data()};
+  record.text = start.substr(0, start.size() - rest_.size());
   take_line(rest_);
   ++line_;
   return true;
