@@ -1,6 +1,7 @@
 #include "wire/tuning.h"
 
 #include <grpc/grpc.h>
+#include <openssl/crypto.h>
 
 #include <malloc.h>
 
@@ -40,7 +41,10 @@ std::span<const ChannelSetting> channel_settings() {
   return kSettings;
 }
 
+void keep_openssl_past_exit() { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr); }
+
 void tune_process() {
+  keep_openssl_past_exit();
   polls = std::thread::hardware_concurrency() >= 4;
   // Otherwise any stranger's failed handshake writes a line to stderr.
   setenv("GRPC_VERBOSITY", "ERROR", 0);  // NOLINT(concurrency-mt-unsafe)

@@ -10,6 +10,8 @@
 #include <cstdio>
 #include <system_error>
 
+#include "wire/tuning.h"
+
 namespace telemat::detail {
 namespace {
 
@@ -94,6 +96,7 @@ StatusOr<std::string> authorization_for(const std::string& token) {
 StatusOr<std::shared_ptr<grpc::ChannelCredentials>> load_credentials(
     const std::optional<TlsOptions>& tls) {
   if (!tls) return grpc::InsecureChannelCredentials();
+  wire::keep_openssl_past_exit();
   grpc::SslCredentialsOptions pem;
   if (!tls->ca_file.empty()) {
     ASSIGN_OR_RETURN(pem.pem_root_certs, read_pem_file("authority", tls->ca_file));

@@ -1,6 +1,7 @@
 """The command's tokens and TLS."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -115,6 +116,17 @@ def test_a_failed_handshake_says_what_to_check(site, words):
         complaint = site.at(address).complaint(*flags, *words.split())
         assert advice in complaint
         assert "outcome" not in complaint
+
+
+def test_the_command_ends_in_good_order_while_a_handshake_is_under_way(site):
+    unknown = site.stranger.client("eve")
+    flags = ["--tls-ca", site.ca.cert, "--tls-cert", unknown.cert, "--tls-key", unknown.key]
+
+    def complain(_):
+        return site.at(site.mutual).complaint(*flags, "eval", "ones(1)", "-o", "@x")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all("handshake" in each for each in pool.map(complain, range(100)))
 
 
 def test_only_an_admin_sees_and_cancels_for_other_tenants(site):

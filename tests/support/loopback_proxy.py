@@ -67,10 +67,12 @@ class LoopbackProxy:
             except OSError:
                 client.close()
                 continue
+            # Once the pair is listed, a cut may close it at any moment.
+            for each in (client, server):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with self._lock:
                 self._pairs.append((client, server))
             for route in [(client, server, UP), (server, client, DOWN)]:
-                route[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._threads.append(threading.Thread(target=self._pump, args=route))
                 self._threads[-1].start()
 
