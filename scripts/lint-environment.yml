@@ -10,3 +10,5 @@ dependencies:
   - shellcheck=0.11
   - ruff=0.16
   - mypy=2.3
+  - numpy=2.3 # For its types, as is the next.
+  - ml_dtypes=0.5
