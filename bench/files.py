@@ -70,7 +70,7 @@ def measure_npy(telemat: Command, path: Path, rows: int) -> None:
     row = np.arange(MIB // 4, dtype=np.int32)
     with path.open("wb") as file:
         header = {"descr": "<i4", "fortran_order": False, "shape": (rows, row.size)}
-        np.lib.format.write_array_header_1_0(file, header)
+        np.lib.format.write_array_header_1_0(file, header)  # type: ignore[no-untyped-call]
         for index in range(rows):
             file.write((row + index).tobytes())
     total = rows * int(row.sum()) + row.size * rows * (rows - 1) // 2

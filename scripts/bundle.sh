@@ -60,7 +60,7 @@ cp -r "$root"/{run,README.md,docs} "$build_dir/share" "$stage"
 if [ "${1:-}" = --tests ]; then
   # All but the C++ sources, and the tests that need the source tree.
   tar -C "$root" -c --exclude={'*.cc','*.h',CMakeLists.txt,'.*',__pycache__,test_layers.py} \
-    --exclude=tests/deploy bench tests | tar -C "$stage" -x
+    --exclude=tests/deploy bench client/python tests | tar -C "$stage" -x
   find "$stage/tests" -type d -empty -delete
 fi
 

@@ -27,7 +27,7 @@ say "ruff"
 "$tools/ruff" check .
 "$tools/ruff" format --check .
 say "mypy"
-"$tools/mypy" bench scripts
+"$tools/mypy" bench scripts client/python/telemat
 
 build all
 say "clang-tidy"

@@ -1,0 +1,58 @@
+"""NumPy arrays on another machine's GPU.
+
+gpu = telemat.connect("gpu-node:50051")
+x = gpu.asarray(matrix)
+best = numpy.asarray((x @ x.T).argmax(axis=1))
+"""
+
+from . import _functions
+from ._array import Array
+from ._client import Client, connect
+from ._errors import (
+    AccessError,
+    CancelledError,
+    DeadlineExceededError,
+    DTypeError,
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfRangeError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from ._functions import *  # noqa: F403
+from ._functions import TopK
+from ._records import (
+    DeviceStatus,
+    Explanation,
+    JobInfo,
+    JobReport,
+    PeerLink,
+    PlannedDevice,
+    PlannedKernel,
+    Progress,
+    Shard,
+    Status,
+    TenantStatus,
+    TensorInfo,
+)
+from ._scope import Future
+from ._settings import Tls
+from ._types import bfloat16
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AccessError", "Array", "CancelledError", "Client", "DTypeError", "DeadlineExceededError",
+    "DeviceStatus", "Error", "Explanation", "FailedPreconditionError", "Future",
+    "InvalidArgumentError", "JobInfo", "JobReport", "NotFoundError", "OutOfRangeError", "PeerLink",
+    "PlannedDevice", "PlannedKernel", "Progress", "ResourceExhaustedError", "Shard", "Status",
+    "TenantStatus", "TensorInfo", "Tls", "TopK", "UnavailableError", "bfloat16", "connect",
+]  # fmt: skip
+__all__ += _functions.__all__
+
+# Tracebacks and pickles show where a class is imported from, not the file that holds it.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__
