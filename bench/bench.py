@@ -72,8 +72,8 @@ def reason_to_skip(row: Row, arguments: argparse.Namespace, on_gpu: bool) -> str
     on_any_device = row.id in ON_ANY_DEVICE or (arguments.trial and row not in COMPUTE_ROWS)
     if not on_gpu and not on_any_device:
         return "it needs a GPU"
-    if arguments.side != "ours" and not arguments.reuse and (package := missing_package(row)):
-        return f"its baseline needs {package}, which {sys.executable} lacks"
+    if package := missing_package(row, arguments.side != "ours" and not arguments.reuse):
+        return f"it needs {package}, which {sys.executable} lacks"
     return None
 
 

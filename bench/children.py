@@ -1,4 +1,4 @@
-"""Runs Python baselines in processes of their own, so that one that hangs can be ended."""
+"""Runs Python measurements in processes of their own, so that one that hangs can be ended."""
 
 import importlib
 import multiprocessing
@@ -63,7 +63,7 @@ class Child:
         raise RuntimeError(f"{self._function} was ended after {limit_seconds:g} s")
 
 
-def run_baseline(function: str, arguments: tuple[Any, ...], limit_seconds: float) -> Measured:
+def run_in_child(function: str, arguments: tuple[Any, ...], limit_seconds: float) -> Measured:
     """Runs a generator of names and figures. Those that came before any failure are kept."""
     measured = Measured()
     with Child(function, *arguments) as child:

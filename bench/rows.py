@@ -27,6 +27,7 @@ class Run:
 
     arguments: str
     suffix: str = ""
+    in_python: bool = False  # The arguments then name a function of python_jobs.py instead.
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Row:
 
     id: str
     runs: tuple[Run, ...]
-    # "peers"; "bench." and a benchmark; or "torch." or "numpy." and a function of their baselines.
+    # "peers." and their job; "bench." and a benchmark; or "torch." or "numpy." and a function of
+    # their baselines.
     baseline: str = ""
     unit: str = "jobs/s"
     scale: float = 1
@@ -86,12 +88,19 @@ COMPUTE_ROWS = [
 ]
 
 WIRE_ROWS = [
-    _jobs("remote_4096", _runs("remote_4096"), "peers", "TCP"),
-    _jobs("remote_1024", _runs("remote_1024"), "peers", "TCP"),
+    _jobs("remote_4096", _runs("remote_4096"), "peers.remote_4096", "TCP"),
+    _jobs("remote_1024", _runs("remote_1024"), "peers.remote_1024", "TCP"),
     _jobs("shm_4096", _runs("shm_4096"), "torch.pinned_product", "shared arrays"),
-    _jobs("small_latency", _tuned_and_not("small_latency"), "peers", "TCP"),
-    _jobs("small_rate", _tuned_and_not("small_rate"), "peers", "a client each"),
+    _jobs("small_latency", _tuned_and_not("small_latency"), "peers.small_latency", "TCP"),
+    _jobs("small_rate", _tuned_and_not("small_rate"), "peers.small_rate", "a client each"),
     _jobs("search_rate", _runs("search_rate"), "torch.search", "a client each"),
+]
+
+PYTHON_ROWS = [
+    _jobs("python_4096", (Run("remote_4096", in_python=True),), "peers.remote_4096", "borrow"),
+    _jobs(
+        "python_small", (Run("small_latency", in_python=True),), "peers.small_latency", "asarray"
+    ),
 ]
 
 SHOWN_ROWS = [
@@ -129,6 +138,12 @@ SHARING_ROWS = [
 
 UPLOAD = Row("upload", _runs("transfer"), "bench.raw_tcp", "GB/s", 1e9, ("upload", "download"))
 
-ROWS = [*COMPUTE_ROWS, UPLOAD, *WIRE_ROWS, *SHARING_ROWS, *SHOWN_ROWS]
+ROWS = [*COMPUTE_ROWS, UPLOAD, *WIRE_ROWS, *PYTHON_ROWS, *SHARING_ROWS, *SHOWN_ROWS]
 ON_ANY_DEVICE = {"upload", "delay", "idle"}
-GROUPS = {"compute": COMPUTE_ROWS, "wire": WIRE_ROWS, "sharing": SHARING_ROWS, "shown": SHOWN_ROWS}
+GROUPS = {
+    "compute": COMPUTE_ROWS,
+    "wire": WIRE_ROWS,
+    "python": PYTHON_ROWS,
+    "sharing": SHARING_ROWS,
+    "shown": SHOWN_ROWS,
+}

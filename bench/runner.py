@@ -11,7 +11,7 @@ from typing import Self
 
 import peers
 from cases import Measured, Scale
-from children import run_baseline
+from children import run_in_child
 from programs import Server, make_tokens, run_bench
 from relay import delayed
 from rows import WEIGHTS, Row, Run, Setting
@@ -81,9 +81,13 @@ class Runner:
             address = server.address
             if row.setting is Setting.DELAYED:
                 address = stack.enter_context(delayed(address, DELAY_SECONDS))
-            arguments = [word.format(folder=folder) for word in run.arguments.split()]
-            arguments += ["--server", address, "--server-pid", str(server.pid), *self._flags]
-            measured = run_bench(self._programs, arguments, row.limit_seconds)
+            if run.in_python:
+                function = f"python_jobs.{run.arguments}"
+                measured = run_in_child(function, (address, self._scale), row.limit_seconds)
+            else:
+                arguments = [word.format(folder=folder) for word in run.arguments.split()]
+                arguments += ["--server", address, "--server-pid", str(server.pid), *self._flags]
+                measured = run_bench(self._programs, arguments, row.limit_seconds)
             if measured.failures:
                 print(server.account(), file=sys.stderr)
         if measured.failures and not fresh:
@@ -99,14 +103,17 @@ class Runner:
             return self._run(row, Run(name))
         if library == "peers":
             if not self._peers:
-                ids = [other.id for other in rows if other.baseline == "peers"]
-                self._peers = peers.measure(peer_names, ids, self._scale)
-            return self._peers[row.id]
-        return run_baseline(f"{library}_baselines.{name}", (self._scale,), row.limit_seconds)
+                parts = (other.baseline.partition(".") for other in rows)
+                jobs = sorted({job for kind, _, job in parts if kind == "peers"})
+                self._peers = peers.measure(peer_names, jobs, self._scale)
+            return self._peers[name]
+        return run_in_child(f"{library}_baselines.{name}", (self._scale,), row.limit_seconds)
 
 
-def missing_package(row: Row) -> str | None:
-    """One that the row's baseline needs and this Python lacks."""
+def missing_package(row: Row, with_baseline: bool) -> str | None:
+    """One that the row needs and this Python lacks."""
     needed = {"peers": ["torch", "numpy"], "torch": ["torch", "numpy"], "numpy": ["numpy"]}
-    packages = needed.get(row.baseline.partition(".")[0], [])
+    packages = needed.get(row.baseline.partition(".")[0], []) if with_baseline else []
+    if any(run.in_python for run in row.runs):
+        packages += ["numpy", "ml_dtypes", "grpc", "google"]
     return next((name for name in packages if not importlib.util.find_spec(name)), None)

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Sequence
 
 from cases import Measured, Scale
-from children import Child, run_baseline
+from children import Child, run_in_child
 
 # Each one's module and variant.
 PEERS = {
@@ -33,7 +33,7 @@ def _measure_peer(name: str, rows: Sequence[str], scale: Scale) -> Measured:
         except RuntimeError as failure:
             return Measured(failures=[str(failure)])
         arguments = (module, variant, address, rows, scale)
-        return run_baseline("peers.drive.measure", arguments, LIMIT_SECONDS)
+        return run_in_child("peers.drive.measure", arguments, LIMIT_SECONDS)
 
 
 def measure(names: Sequence[str], rows: Sequence[str], scale: Scale) -> dict[str, Measured]:

@@ -20,8 +20,9 @@ from sampling import (
     samples_for,
     wall_seconds,
 )
+from small_jobs import SmallJobs
 
-from peers.lanes import SMALL_SIDE, Lane, Opener, Share, keep_freed_memory
+from peers.lanes import Lane, Opener, Share, keep_freed_memory
 
 CALLERS = 16
 IN_FLIGHT = 64
@@ -36,25 +37,8 @@ def _lane(opener: Opener, share: Share, caller: int = 0) -> Lane:
     return opener.open(share)
 
 
-class _SmallJobs:
-    """Neighbouring jobs differ, so an answer that goes to the wrong one is caught."""
-
-    COUNT = 131
-
-    def __init__(self) -> None:
-        pairs = random_matrices(self.COUNT, 2, SMALL_SIDE, SMALL_SIDE)
-        self.operands = list(pairs.reshape(self.COUNT, -1))
-        self._products = (pairs[:, 0].astype(np.float64) @ pairs[:, 1]).reshape(self.COUNT, -1)
-
-    def require(self, answers: list[tuple[int, Any]]) -> None:
-        """Done after the timing, where it costs the peer nothing."""
-        for job, answer in answers:
-            if not np.abs(answer - self._products[job]).max() <= 2e-5:
-                raise RuntimeError("wrong answer in a small product")
-
-
 def _small_latency(opener: Opener, seconds: float) -> Figures:
-    jobs, lane = _SmallJobs(), _lane(opener, Share())
+    jobs, lane = SmallJobs(), _lane(opener, Share())
     order = itertools.cycle(range(jobs.COUNT))
     answers = []
 
@@ -72,7 +56,7 @@ def _small_latency(opener: Opener, seconds: float) -> Figures:
 
 def _small_rate(opener: Opener, seconds: float) -> Figures:
     """A job may wait for much of the run, so the rate is from the first send to the last answer."""
-    jobs = _SmallJobs()
+    jobs = SmallJobs()
     lanes = [_lane(opener, Share(), caller) for caller in range(CALLERS)]
     answers: list[tuple[int, Any]] = []
     latencies: list[float] = []

@@ -41,6 +41,13 @@ def test_a_row_that_fails_gives_no_figure_and_the_next_still_runs(tmp_path, monk
     assert list(figures["small_latency"]["cases"]) == ["TCP", "TCP, without tune_process"]
 
 
+def test_the_python_rows_check_their_answers(tmp_path):
+    result, figures = bench(tmp_path, "python", "--side", "ours")
+    assert result.returncode == 0, result.stdout + result.stderr
+    cases = {name: list(row["cases"]) for name, row in figures.items()}
+    assert cases == {"python_4096": ["borrow", "asarray"], "python_small": ["asarray"]}
+
+
 def test_the_sharing_rows_give_their_figures(tmp_path):
     result, figures = bench(
         tmp_path, "sharing", "--flags", "--shrink 16 --in-flight 8 --seconds 0.1"
