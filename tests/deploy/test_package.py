@@ -1,10 +1,9 @@
 """A program outside the checkout builds against the client, installed or fetched, and runs."""
 
 import os
-import shutil
-import subprocess
 
 import pytest
+from checkouts import copy_as_repository, run
 from locations import BUILD, ROOT, clean_environment
 
 PROGRAM = """
@@ -19,12 +18,6 @@ int main(int, char** argv) {
   for (const float value : matmul(x, x).get<float>()) std::cout << value << ' ';
 }
 """
-
-
-def run(*words, **options):
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, (done.stdout + done.stderr)[-8000:]
-    return done.stdout
 
 
 def cached(name):
@@ -61,16 +54,7 @@ def test_the_installed_package(tmp_path, start_server):
 
 @pytest.mark.slow
 def test_the_client_alone_through_fetch_content(tmp_path, start_server):
-    repository = tmp_path / "repository"
-    listed = run("git", "-C", ROOT, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    for name in filter(lambda name: (ROOT / name).is_file(), listed.split("\0")):
-        (repository / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, repository / name)
-    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@localhost"]
-    run(*git, "init", "--initial-branch=main")
-    run(*git, "add", ".")
-    run(*git, "commit", "--message=Copy the tree")
-
+    repository = copy_as_repository(tmp_path / "repository")
     finding = (
         "include(FetchContent)\n"
         f"FetchContent_Declare(telemat GIT_REPOSITORY {repository.as_uri()} GIT_TAG main)\n"
