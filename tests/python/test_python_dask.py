@@ -1,5 +1,7 @@
 """telemat.dask against NumPy, with Dask's local schedulers."""
 
+import os
+
 import numpy as np
 import pytest
 import telemat
@@ -9,11 +11,13 @@ from hypothesis.extra import numpy as arrays
 from python_client import DTYPES, raises, uploaded_bytes, whole_numbers
 from reference import REDUCTIONS
 from server_process import ServerProcess
+from waiting import wait_for
 
 da = pytest.importorskip("dask.array")
 pytest.importorskip("distributed")
 
 from telemat.dask import Servers  # noqa: E402
+from telemat.dask._workers import _sites  # noqa: E402
 
 fewer = settings(max_examples=settings().max_examples // 4)
 seeds = st.integers(0, 99)
@@ -125,6 +129,25 @@ def test_blocks_cross_the_wire_once(start_server, connect):
     np.testing.assert_array_equal(gpus.matmul(x, y).compute(num_workers=4), a @ b)
     assert gpus.reduce("sum", x).compute() == a.sum()
     assert uploaded_bytes(connect(server)) // x.blocks[0, 0].nbytes == x.npartitions + y.npartitions
+
+
+def test_blocks_are_resident_again_after_a_restart(start_server, connect):
+    server = start_server()
+    x, gpus = da.from_array(whole_numbers(600, 600), 200), Servers(server.address)
+    expected = gpus.matmul(x, x).compute()
+    server.restart()
+    # As when the loss is noticed in the background, between two tasks.
+    keeper = _sites[os.getpid(), gpus._access]._current[0]._session.keeper
+    wait_for(lambda: keeper.connection.ask("GetStatus").instance != keeper.current.instance, True)
+    keeper.renew(keeper.current)
+    np.testing.assert_array_equal(gpus.matmul(x, x).compute(), expected)
+    assert uploaded_bytes(connect(server)) // x.blocks[0, 0].nbytes == x.npartitions
+
+
+def test_blocks_are_cut_by_the_type_that_they_are_widened_to(start_server):
+    gpus = Servers(start_server(device_memory="24MiB").address, block_bytes=4 << 20)
+    narrow = da.ones((2048, 2048), dtype="i1", chunks=-1)
+    same(gpus.matmul(narrow, da.ones(2048)), np.full(2048, 2048.0))
 
 
 def test_a_key_whose_data_has_changed_gets_the_new_answer(address):

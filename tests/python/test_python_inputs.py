@@ -54,7 +54,7 @@ def test_layouts(gpu, layout, side):
         assert_same(np.asarray(take(a) + 1), a + 1)
 
 
-@pytest.mark.parametrize("dtype", [*DTYPES, telemat.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", [*DTYPES, np.dtype(telemat.bfloat16)], ids=str)
 def test_every_type_goes_there_and_back(gpu, dtype):
     a = whole_numbers(1100, 1001, dtype=dtype)
     assert_same(np.asarray(gpu.asarray(a)), a)

@@ -74,10 +74,11 @@ def test_after_a_restart_only_durable_arrays_are_left(start_server, connect, tmp
     server.kill()
     server.restart()
 
+    assert gpu.explain(borrowed + 1).kernels
     np.testing.assert_array_equal(kept + borrowed, 2 * A)
     with raises("LEASE_GONE", "float32[200, 200]", "restarted"):
         uploaded.get()
-    with raises("NAME_NOT_FOUND", "passing"):
+    with raises("LEASE_GONE"):
         passing.get()
     assert "lost" in repr(uploaded)
     assert gpu.asarray(A).sum().item() == A.sum()
@@ -147,6 +148,13 @@ def test_a_submitted_job_outlives_its_client(gpu, server, connect):
     assert (ended.state, ended.priority, ended.error) == ("succeeded", -10, None)
     assert job.id in [it.id for it in gpu.jobs()]
     np.testing.assert_array_equal(gpu.named("square"), A @ A)
+
+
+def test_a_wait_may_be_longer_than_the_clients_timeout(start_server, connect):
+    gpu = connect(start_server(), timeout=3)
+    job = gpu.submit("a", endless(gpu))
+    assert gpu.wait_job(job.id, 3.2).state == "running"
+    assert gpu.cancel_job(job.id).state == "cancelled"
 
 
 def test_submitted_jobs_that_do_not_succeed(start_server, connect):

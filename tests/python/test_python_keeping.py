@@ -1,5 +1,6 @@
 """What a recording sends, what its job keeps on the server, and when that is freed."""
 
+import contextlib
 import gc
 
 import numpy as np
@@ -71,13 +72,21 @@ def test_handles_free_themselves(gpu):
     wait_for(lambda: tensors(gpu), 0)
 
 
-def test_a_failed_job_holds_nothing(gpu):
-    def fail():
-        with pytest.raises(IndexError):
-            np.asarray((gpu.borrow(np.tile(A, (8, 1))) + 1).take([5000], 0))
+def test_a_failed_job_holds_nothing_while_its_exception_lives(gpu):
+    x = gpu.borrow(np.tile(A, (8, 1)))
+    with pytest.raises(IndexError) as caught:
+        np.asarray((x + 1).take([5000], 0))
+    wait_for(lambda: tensors(gpu), 0)
+    assert caught.value.reason == "INDEX_OUT_OF_RANGE"
+    assert x.sum().item() == 8 * A.sum()
 
-    fail()
-    gc.collect()
+
+def test_a_failed_future_frees_its_operands_when_it_is_dropped(gpu):
+    future = gpu.get_async(gpu.asarray(A).take([5000], 0))
+    with contextlib.suppress(IndexError):
+        future.result()
+    assert isinstance(future.exception(), IndexError)
+    del future
     wait_for(lambda: tensors(gpu), 0)
 
 

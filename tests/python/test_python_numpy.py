@@ -25,7 +25,7 @@ OPERATORS = {
 @st.composite
 def arrays(draw, shape=SHAPES, tame=False):
     """Tame floats are far from overflow, so that the bounds on sums hold."""
-    dtype = draw(st.sampled_from([*DTYPES, telemat.bfloat16]))
+    dtype = draw(st.sampled_from([*DTYPES, np.dtype(telemat.bfloat16)]))
     drawn = np.dtype("f4") if dtype == telemat.bfloat16 else dtype
     elements = st.integers(-32, 32).map(lambda it: it / 16) if tame and drawn.kind == "f" else None
     with np.errstate(all="ignore"):
@@ -168,6 +168,10 @@ A = whole_numbers(5, 4)
 LABELS = np.array([2, 0, 2, 1, 0])
 FORMULAS = {
     "clip": lambda x: np.clip(x, -1, 2),
+    "clip beyond the type": lambda x: (
+        x.astype("i1").clip(-300, 2) + np.clip(x.astype("i1"), 0, 300)
+    ),
+    "order": lambda x: np.reshape(x, -1, order="C") * x.itemsize,
     "square": lambda x: np.square(x) + np.square(x > 0),
     "dot": lambda x: np.dot(x.T, A) + np.dot(x[0], 2),
     "norm": lambda x: np.linalg.norm(x * 0 + 2, axis=1),
@@ -227,6 +231,18 @@ def test_what_numpy_lacks(gpu):
     assert_same(read(wide), small.astype("i4") @ small.T)
 
 
+def test_topk_of_all_elements(gpu):
+    values, indices = telemat.topk(gpu.arange(16).reshape(4, 4), 2, axis=None)
+    assert (values.tolist(), indices.tolist()) == ([15, 14], [15, 14])
+
+
+def test_a_result_of_another_type_than_inferred_is_not_given_out(gpu):
+    x = gpu.ones((2, 3)) + 1
+    x._vertex.type = x._vertex.type._replace(shape=(3, 2))
+    with raises("INTERNAL", "float64[2, 3]", "float64[3, 2]"):
+        x.get()
+
+
 def test_single_values(gpu):
     x = gpu.asarray(A)
     assert (float(x.sum()), int(x.max()), bool(x.any())) == (A.sum(), A.max(), True)
@@ -246,7 +262,13 @@ def test_what_is_refused_says_what_to_do(gpu):
         (TypeError, "cannot write a telemat array to `out`", lambda: operator.iadd(A.copy(), x)),
         (TypeError, "never changes", lambda: operator.setitem(x, 0, 1)),
         (TypeError, "only for bools", lambda: x.astype(int) & 1),
-        (TypeError, "indices must be integers", lambda: x[x[:, 0] > 0]),
+        (TypeError, "indices must be integers", lambda: x[[0.5]]),
+        (TypeError, "use where", lambda: x[x > 0]),
+        (TypeError, "k cannot be None", lambda: telemat.topk(x, None)),
+        (TypeError, "seed cannot be None", lambda: gpu.normal(3, None)),
+        (TypeError, "not elementwise", lambda: x * A.view(np.matrix)),
+        (TypeError, "not elementwise", lambda: A.view(np.matrix) * x),
+        (TypeError, "sum: at least one operand", lambda: telemat.sum(A)),
         (TypeError, "a bool is no index", lambda: x[True]),
         (TypeError, "at least one operand", lambda: telemat.add(A, A)),
         (ValueError, "only one array", lambda: x[[0], [1]]),

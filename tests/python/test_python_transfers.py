@@ -50,8 +50,10 @@ def test_a_callback_that_raises_ends_the_call(gpu, server, connect, field):
         if getattr(progress, field) > MIB:
             raise ZeroDivisionError
 
-    with connect(server, on_progress=listen) as client, pytest.raises(ZeroDivisionError):
-        (client.borrow(A) + 1).get()
+    with connect(server, on_progress=listen) as client:
+        with pytest.raises(ZeroDivisionError):
+            (client.borrow(A) + 1).get()
+        wait_for(lambda: holdings(gpu), {"jobs": 0, "tensors": 0, "uploads": 0})
 
 
 @pytest.mark.parametrize("everything", [False, True])

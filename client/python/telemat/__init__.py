@@ -5,8 +5,10 @@ x = gpu.asarray(matrix)
 best = numpy.asarray((x @ x.T).argmax(axis=1))
 """
 
+from ml_dtypes import bfloat16
+
 from . import _functions
-from ._array import Array
+from ._array import Array, Axes, Operand
 from ._client import Client, connect
 from ._errors import (
     AccessError,
@@ -39,12 +41,12 @@ from ._records import (
 )
 from ._scope import Future
 from ._settings import Tls
-from ._types import bfloat16
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "AccessError", "Array", "CancelledError", "Client", "DTypeError", "DeadlineExceededError",
+    "AccessError", "Array", "Axes", "CancelledError", "Client", "DTypeError",
+    "DeadlineExceededError", "Operand",
     "DeviceStatus", "Error", "Explanation", "FailedPreconditionError", "Future",
     "InvalidArgumentError", "JobInfo", "JobReport", "NotFoundError", "OutOfRangeError", "PeerLink",
     "PlannedDevice", "PlannedKernel", "Progress", "ResourceExhaustedError", "Shard", "Status",
@@ -54,5 +56,5 @@ __all__ += _functions.__all__
 
 # Tracebacks and pickles show where a class is imported from, not the file that holds it.
 for _name in __all__:
-    if isinstance(globals()[_name], type):
+    if isinstance(globals()[_name], type) and _name != "bfloat16":
         globals()[_name].__module__ = __name__

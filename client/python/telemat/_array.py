@@ -86,6 +86,9 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, Operand], 
         # As with NumPy, another type can claim the operator. Those that are no numbers get to try.
         if getattr(other, "__array_ufunc__", True) is None or other is None or type(other) is str:
             return NotImplemented  # type: ignore[no-any-return]
+        if name in ("multiply", "power") and isinstance(other, np.matrix):
+            message = "for a numpy.matrix, * and ** are not elementwise; use @, or numpy.asarray"
+            raise invalid("BAD_DTYPE", message)
         return record_on(self._client, what, *((other, self) if reflected else (self, other)))
 
     return method
@@ -130,6 +133,10 @@ class Array:
     @property
     def size(self) -> int:
         return self._vertex.type.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -257,6 +264,23 @@ class Array:
     def __abs__(self) -> Array:
         return record(elementwise("abs"), self)
 
+    def dot(self, other: Operand) -> Array:
+        right = self._client.asarray(other)
+        if not self.ndim or not right.ndim:
+            return self * right
+        if right.ndim > 2:
+            message = "dot: the second operand may have two axes at most; use matmul"
+            raise invalid("BAD_SHAPE", message)
+        return self @ right
+
+    def clip(self, min: Operand | None = None, max: Operand | None = None) -> Array:
+        if self.dtype.kind in "iu":  # A bound beyond the type's range does nothing.
+            limits = np.iinfo(self.dtype)
+            min = None if type(min) is int and min <= limits.min else min
+            max = None if type(max) is int and max >= limits.max else max
+        raised = self if min is None else record(elementwise("maximum"), self, min)
+        return raised if max is None else record(elementwise("minimum"), raised, max)
+
     # Views and picks
 
     def __len__(self) -> int:
@@ -278,6 +302,9 @@ class Array:
         part = part.reshape(how.shape)
         if how.indices is None:
             return part
+        if getattr(how.indices, "dtype", None) == np.bool_:
+            message = "a mask is no index, since the result's shape would be unknown; use where"
+            raise invalid("BAD_DTYPE", message)
         taken = part.take(how.indices, how.axis)
         if not how.leads:
             return taken
@@ -431,4 +458,6 @@ def _stand_in(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         raise TypeError(
             f"numpy.{name} cannot write a telemat array to `out`; use Array.get(out=...)"
         )
+    if kwargs.get("order") == "C":
+        del kwargs["order"]
     return FOR_NUMPY[name](*args, **kwargs)

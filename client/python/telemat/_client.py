@@ -1,8 +1,10 @@
 """The client: where arrays come from, and everything that is asked of a server."""
 
 import builtins
+import math
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, overload
 
@@ -110,7 +112,10 @@ class Client:
     def asarray(
         self, data: Any, dtype: npt.DTypeLike | None = None, *, shard: bool = False
     ) -> Array:
-        """Takes the values as they are now. With `shard`, they are split across the devices."""
+        """Takes the values as they are now. With `shard`, they are split across the devices.
+
+        A telemat array is not copied, so a borrowed one stays borrowed.
+        """
         if isinstance(data, Array):
             self._vertices([data])
             if shard:
@@ -278,7 +283,7 @@ class Client:
                 elif failure.reason != "GENERATION_MISMATCH" and not patience.outlasts(failure):
                     raise
             else:
-                remote.settled, remote.name = True, named
+                remote.settled, remote.name = True, named if info.durable else None
                 return Array(self, Vertex(TensorType(code_of(info.dtype), info.shape), remote))
 
     def info(self, name: str) -> TensorInfo:
@@ -333,8 +338,16 @@ class Client:
 
     def wait_job(self, id: str, timeout: float | None = None) -> JobInfo:
         """The job when it has ended, or as it is after `timeout`. A failed job does not raise."""
-        limit = None if timeout is None else duration(timeout)
-        return records.job_info(self._session.connection.ask("WaitJob", id=id, timeout=limit).job)
+        until = time.monotonic() + (math.inf if timeout is None else timeout)
+        longest = (self._session.settings.timeout or 60) / 2  # Each call has to end in time.
+        while True:
+            left = until - time.monotonic()
+            limit = duration(min(left, longest))
+            job = records.job_info(
+                self._session.connection.ask("WaitJob", id=id, timeout=limit).job
+            )
+            if job.state not in ("queued", "running") or not left > longest:
+                return job
 
     def cancel_job(self, id: str, *, tenant: str = "") -> JobInfo:
         """The job when it has ended. Its state says whether the cancel was in time."""

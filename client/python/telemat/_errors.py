@@ -1,5 +1,6 @@
 """The exceptions, and which one a status code and a reason give."""
 
+import concurrent.futures
 from typing import Any
 
 import grpc
@@ -72,7 +73,7 @@ class DeadlineExceededError(Error):
     """A call or a job ran out of time."""
 
 
-class CancelledError(Error):
+class CancelledError(Error, concurrent.futures.CancelledError):
     """The job was cancelled, or its client was closed."""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, ParamSpec, Protocol
 
 import numpy.typing as npt
 
@@ -24,6 +24,9 @@ __all__ = [
     "sum_squares", "swapaxes", "take", "take_along_axis", "tanh", "topk", "transpose", "var",
     "where",
 ]  # fmt: skip
+
+
+_P = ParamSpec("_P")
 
 
 class _Unary(Protocol):
@@ -75,10 +78,34 @@ greater_equal: _Binary = _elementwise("greater_equal")
 logical_and: _Binary = _elementwise("logical_and")
 logical_or: _Binary = _elementwise("logical_or")
 
-astype, ravel, squeeze, swapaxes = Array.astype, Array.ravel, Array.squeeze, Array.swapaxes
-sum, prod, mean, var, std = Array.sum, Array.prod, Array.mean, Array.var, Array.std
-min, max, argmin, argmax = Array.min, Array.max, Array.argmin, Array.argmax
-all, any, take, transpose = Array.all, Array.any, Array.take, Array.transpose
+
+def _function(method: Callable[_P, Array]) -> Callable[_P, Array]:
+    @functools.wraps(method)
+    def function(*args: _P.args, **kwargs: _P.kwargs) -> Array:
+        client_of(method.__name__, args[:1])
+        return method(*args, **kwargs)
+
+    return function
+
+
+astype = _function(Array.astype)
+clip = _function(Array.clip)
+ravel = _function(Array.ravel)
+squeeze = _function(Array.squeeze)
+swapaxes = _function(Array.swapaxes)
+take = _function(Array.take)
+transpose = _function(Array.transpose)
+sum = _function(Array.sum)
+prod = _function(Array.prod)
+mean = _function(Array.mean)
+var = _function(Array.var)
+std = _function(Array.std)
+min = _function(Array.min)
+max = _function(Array.max)
+argmin = _function(Array.argmin)
+argmax = _function(Array.argmax)
+all = _function(Array.all)
+any = _function(Array.any)
 
 
 def _arrays(name: str, operands: Sequence[Operand]) -> list[Array]:
@@ -91,12 +118,8 @@ def where(condition: Operand, a: Operand, b: Operand, /) -> Array:
 
 
 def square(x: Array, /) -> Array:
+    [x] = _arrays("square", [x])
     return x.astype("int8") if x.dtype == bool else x * x
-
-
-def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None) -> Array:
-    raised = x if min is None else maximum(x, min)
-    return raised if max is None else minimum(raised, max)
 
 
 def matmul(
@@ -113,19 +136,15 @@ def matmul(
 
 def dot(a: Operand, b: Operand) -> Array:
     left, right = _arrays("dot", [a, b])
-    if not left.ndim or not right.ndim:
-        return left * right
-    if right.ndim > 2:
-        raise invalid("BAD_SHAPE", "dot: the second operand may have two axes at most; use matmul")
-    return left @ right
+    return left.dot(right)
 
 
 def reshape(x: Array, /, shape: Axes) -> Array:
-    return x.reshape(shape)
+    return _arrays("reshape", [x])[0].reshape(shape)
 
 
 def expand_dims(x: Array, /, axis: Axes) -> Array:
-    axes = integers(axis)
+    [x], axes = _arrays("expand_dims", [x]), integers(axis)
     shape = list(x.shape)
     result = TensorType(code_of(x.dtype), (*x.shape, *(1 for _ in axes)))
     for at in sorted(resolve_axes(axes, result)):
@@ -157,12 +176,12 @@ def take_along_axis(x: Operand, indices: Operand, /, axis: int | None = -1) -> A
 
 def sum_squares(x: Array, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
     """The sum of the squares. Integers are widened to int64 first."""
-    return x._reduce("sum_squares", axis, keepdims)
+    return _arrays("sum_squares", [x])[0]._reduce("sum_squares", axis, keepdims)
 
 
-def norm(x: Array, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
+def norm(x: Array, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
     """The Euclidean norm over any axes."""
-    return x._reduce("norm", axis, keepdims)
+    return _arrays("norm", [x])[0]._reduce("norm", axis, keepdims)
 
 
 def _numpy_norm(
@@ -171,7 +190,7 @@ def _numpy_norm(
     rank = x.ndim if axis is None else len(integers(axis))
     if ord is not None and (ord, rank) not in ((2, 1), ("fro", 2)):
         raise invalid("BAD_VALUE", f"norm: telemat has only the Euclidean one, and ord is {ord!r}")
-    return norm(x, axis, keepdims=keepdims)
+    return norm(x, axis=axis, keepdims=keepdims)
 
 
 class TopK(NamedTuple):
@@ -179,8 +198,10 @@ class TopK(NamedTuple):
     indices: Array
 
 
-def topk(x: Array, /, k: int, axis: int = -1, *, smallest: bool = False) -> TopK:
+def topk(x: Array, /, k: int, axis: int | None = -1, *, smallest: bool = False) -> TopK:
     """The k greatest along an axis, from the greatest down. A tie goes to the lower index."""
+    if axis is None:
+        x, axis = ravel(x), 0
     how = {"k": k, "axis": axis, "smallest": smallest}
     both = TopK(
         *(record(operation("topk", topk={**how, "indices": it}), x) for it in (False, True))
@@ -212,6 +233,7 @@ FOR_NUMPY: dict[str, Callable[..., Any]] = {
         x, min if a_min is None else a_min, max if a_max is None else a_max
     ),
     "matrix_transpose": lambda x: x.mT,
+    "linalg.matmul": matmul,
     "linalg.norm": _numpy_norm,
     "shape": lambda x: x.shape,
     "ndim": lambda x: x.ndim,

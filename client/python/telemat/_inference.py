@@ -21,6 +21,11 @@ class Operation(NamedTuple):
 
 
 def operation(name: str, **fields: Any) -> Operation:
+    for options in fields.values():
+        # protobuf would take None for the field's default.
+        for option, value in options.items() if isinstance(options, dict) else ():
+            if value is None:
+                raise invalid("BAD_DTYPE", f"{name}: {option} cannot be None")
     try:
         return Operation(name, _Node(**fields).SerializeToString())
     except ValueError as failure:

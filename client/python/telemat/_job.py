@@ -61,6 +61,7 @@ class Job:
         self._uploads: dict[Vertex, Upload] = {}
         self._written: dict[Vertex, Remote] = {}
         self._replied: list[Vertex] = []
+        self._outputs: list[TensorType] = []
         self._downloads: dict[Vertex, Download] = {}
         self._arrays: dict[Vertex, NDArray] = {}  # Where downloads go.
         self._sent: Message = None
@@ -72,7 +73,7 @@ class Job:
         """Gives the ExecuteResponse, or None if nothing had to be computed."""
         self._shorten()
         if not (self._session.others and self._spread()):
-            self._persist(self._attempt)
+            self._complete(self._attempt)
         self._settle()
         return self._response
 
@@ -88,9 +89,14 @@ class Job:
         return arrays
 
     def explain(self) -> Message:
-        sent = self._request()
-        sent.explain = True
-        return self._session.connection.call("Execute", sent) if sent.program.outputs else None
+        def attempt() -> None:
+            sent = self._request()
+            sent.explain = True
+            if sent.program.outputs:
+                self._response = self._session.connection.call("Execute", sent)
+
+        self._persist(attempt)
+        return self._response
 
     def submit(self, fields: dict[str, Any]) -> Message:
         """Gives the JobInfo."""
@@ -114,7 +120,7 @@ class Job:
                         raise outcome_unknown(f"job {sent.id}", lost) from None
                     raise lost from None
 
-        self._persist(attempt)
+        self._complete(attempt)
         self._adopt_uploads()
         return self._response.job
 
@@ -140,6 +146,15 @@ class Job:
         sent = self._request(SPREAD_BYTES)
         self._response = self._session.spread(sent, self._scope) if self._replied else None
         return self._response is not None
+
+    def _complete(self, attempt: Callable[[], None]) -> None:
+        """A failure releases what the job has written, since its traceback may be kept for long."""
+        try:
+            self._persist(attempt)
+        except BaseException:
+            for remote in [*self._written.values(), *(it.remote for it in self._uploads.values())]:
+                remote.release()
+            raise
 
     def _persist(self, attempt: Callable[[], None]) -> None:
         connection = self._session.connection
@@ -287,7 +302,12 @@ class Job:
 
     def _add_outputs(self, program: Message, numbers: dict[Vertex, int]) -> None:
         graph = self._graph
-        self._written, self._replied, self._downloads = {}, [], {}
+        self._written, self._replied, self._downloads, self._outputs = {}, [], {}, []
+
+        def add(vertex: Vertex, **fields: Any) -> None:
+            self._outputs.append(vertex.type)
+            program.outputs.add(value=numbers[vertex], **fields)
+
         kept = [it for it in self._keep if self._needs_writing(it)]
         room = _ALL_REPLIES_BYTES
         large = []
@@ -298,19 +318,19 @@ class Job:
             if vertex.nbytes <= min(_REPLY_BYTES, room):
                 room -= vertex.nbytes + 128
                 self._replied.append(vertex)
-                program.outputs.add(value=numbers[vertex])
+                add(vertex)
             else:
                 large.append(vertex)
         if self._write:
             destination = {"named": self._write[1], "shard": self._shard}
-            program.outputs.add(value=numbers[self._write[0]], destination=destination)
+            add(self._write[0], destination=destination)
         if not self._manner.batchable:
             replied = self._replied
             kept += [it for it in self._extras if it.nbytes > INLINE_BYTES or it not in replied]
         for vertex in dict.fromkeys([*kept, *filter(self._needs_writing, large)]):
             remote = self._written[vertex] = Remote(self._own_lease())
             destination = {"leased": remote.key(), "shard": self._shard and vertex in self._keep}
-            program.outputs.add(value=numbers[vertex], destination=destination)
+            add(vertex, destination=destination)
         for vertex in large:
             source = self._written.get(vertex, graph[vertex])
             assert isinstance(source, Remote)
@@ -340,6 +360,11 @@ class Job:
 
     def _settle(self) -> None:
         """Lets later jobs use what this one has computed."""
+        results = self._response.results if self._response else ()
+        for ours, result in zip(self._outputs, results, strict=True):
+            if ours != (theirs := TensorType.decode(result.data)):
+                message = f"the server made {theirs} where this client expected {ours}"
+                raise error("INTERNAL", "INTERNAL", message)
         self._adopt_uploads()
         for vertex, remote in self._written.items():
             if isinstance(source := self._graph[vertex], Remote):

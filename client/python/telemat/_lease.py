@@ -60,6 +60,9 @@ class Remote:
         self.name: dict[str, Any] | None = None  # A NamedId that had the same value.
 
     def __del__(self) -> None:
+        self.release()
+
+    def release(self) -> None:
         if not self.settled:
             self.lease.doubtful.add(self.id)
         self.lease.release(self.id)

@@ -49,6 +49,8 @@ class Future(concurrent.futures.Future[T]):
         except KeyboardInterrupt:
             self.cancel()
             raise
+        finally:
+            del self  # A failure's traceback holds this frame, and the future holds the failure.
 
 
 class Crew:
@@ -89,7 +91,7 @@ class Crew:
         future.add_done_callback(lambda _: scope.cancel())
 
         # The future counts as pending all the while, since a running one cannot be cancelled.
-        def run() -> None:
+        def run(future: Future[T]) -> None:
             try:
                 if scope.cancelled.is_set():
                     raise cancelled()
@@ -98,9 +100,9 @@ class Crew:
                 settle = functools.partial(future.set_exception, failure)
             if future.set_running_or_notify_cancel():
                 settle()
-            del settle  # A failure's traceback holds this frame.
+            del settle, future  # A failure's traceback holds this frame.
 
-        self._start(run)
+        self._start(functools.partial(run, future))
         return future
 
     def together(self, outer: Scope, tasks: Sequence[Callable[[Scope], None]]) -> None:

@@ -141,13 +141,15 @@ class Upload(_Transfer):
 
         stub, chunks = link.stub("Upload").future, self._chunks(link, fail)
         timeout = connection.settings.timeout
-        with (
-            connection.translating(timeout),
-            scope.watching(connection.start(stub, chunks, timeout)) as call,
-        ):
-            reply = _UploadResponse.FromString(call.result())
-        if failures:
-            raise failures.pop()
+        try:
+            with (
+                connection.translating(timeout),
+                scope.watching(connection.start(stub, chunks, timeout)) as call,
+            ):
+                reply = _UploadResponse.FromString(call.result())
+        finally:
+            if failures:
+                raise failures.pop()
         if reply.complete:
             self.remote.settled = True
 

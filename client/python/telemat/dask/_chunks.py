@@ -27,9 +27,16 @@ def as_dask(given: Any) -> tuple[da.Array, TensorType]:
 
 
 def cut(
-    operands: Sequence[tuple[da.Array, Labels]], result: Labels, itemsize: int, most_bytes: int
+    operands: Sequence[tuple[da.Array, Labels]],
+    result: Labels,
+    itemsize: int,
+    most_bytes: int,
+    widened: int = 1,
 ) -> tuple[list[da.Array], dict[object, Shape]]:
-    """Gives the operands and each label's chunks. An axis of length 1 broadcasts, uncut."""
+    """Gives the operands and each label's chunks. An axis of length 1 broadcasts, uncut.
+
+    `widened` is the item size to which the server converts narrower operands.
+    """
     ends: dict[object, set[int]] = {}
     for x, labels in operands:
         for label, chunks in zip(labels, x.chunks, strict=True):
@@ -42,7 +49,12 @@ def cut(
     }
     blocks = [(result, itemsize)]
     for x, labels in operands:
-        blocks.append(([it for it, n in zip(labels, x.shape, strict=True) if n != 1], x.itemsize))
+        blocks.append(
+            (
+                [it for it, n in zip(labels, x.shape, strict=True) if n != 1],
+                max(x.itemsize, widened),
+            )
+        )
     for labels, size in blocks:
         while size * math.prod(max(cuts[it]) for it in labels) > most_bytes:
             label = max(labels, key=lambda it: max(cuts[it]))

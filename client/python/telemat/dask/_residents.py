@@ -72,6 +72,7 @@ class Residents:
         self._client = client
         self._session = client._session
         self._own: collections.OrderedDict[int, tuple[Remote, int]] = collections.OrderedDict()
+        self._lease: Lease | None = None  # The one that they are under.
         self._lock = threading.Lock()
         self._turns = [threading.Lock() for _ in range(64)]
 
@@ -84,6 +85,10 @@ class Residents:
         if array.nbytes > INLINE_BYTES:
             type, array = dense(array)
             lease = self._session.keeper.lease()
+            with self._lock:
+                if lease is not self._lease:
+                    self._lease = lease
+                    self._own.clear()
             try:
                 with self._turns[id % len(self._turns)]:
                     if pinned := self._pinned(lease, id, type, array):
@@ -106,10 +111,13 @@ class Residents:
         if whole is None:
             if not self._make_room(lease, array.nbytes):
                 return None
-            remote = Remote(lease, id)
+            with self._lock:
+                remote = self._own[id][0] if id in self._own else Remote(lease, id)
+            remote.settled = False
             Upload(Route(connection, self._session.carriers), remote, type, array, {}).run(Scope())
             with self._lock:
-                self._own.setdefault(id, (remote, array.nbytes))
+                if lease is self._lease:
+                    self._own[id] = remote, array.nbytes
         with self._lock:
             if id in self._own:
                 self._own.move_to_end(id)

@@ -88,7 +88,8 @@ class Servers:
         wide = types.FLOAT32 if result.dtype in (types.FLOAT16, types.BFLOAT16) else result.dtype
         labels = [*range(2 - max(a.ndim, b.ndim), 0), "i", "j"]
         operands = [(a, [*range(2 - a.ndim, 0), "i", "k"]), (b, [*range(2 - b.ndim, 0), "k", "j"])]
-        (a, b), cuts = cut(operands, labels, DTYPES[wide].itemsize, self._block_bytes)
+        common = DTYPES[types.promote(left.dtype, right.dtype)].itemsize
+        (a, b), cuts = cut(operands, labels, DTYPES[wide].itemsize, self._block_bytes, common)
         a, b = with_ids(a), with_ids(b)
 
         def task(run: range, at: Shape) -> Sequence[Any]:
