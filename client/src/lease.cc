@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 constexpr auto kReleaseDelay = 10ms;
 constexpr auto kRetryDelay = 250ms;
 constexpr auto kCloseDeadline = 1s;
+/// A call may be what finds its connection broken. There is no pause, as the server may be gone.
+constexpr int kCloseAttempts = 3;
 /// With the retired ids that a job adds, this is well under the 65,536 that a server takes.
 constexpr std::size_t kMostReleasesAtOnce = 8192;
 
@@ -55,9 +57,12 @@ void Lease::close() {
   v1::CloseLeaseRequest request;
   request.set_lease(id_);
   v1::CloseLeaseResponse response;
-  // If this fails, the lease lapses.
-  connection_->call("TensorService/CloseLease", request, response, {{}, kCloseDeadline})
-      .IgnoreError();
+  // If all of them fail, the lease lapses.
+  const CallOptions options{.until = Clock::now() + kCloseDeadline};
+  for (int attempt = 0; attempt < kCloseAttempts; ++attempt) {
+    const Status status = connection_->call("TensorService/CloseLease", request, response, options);
+    if (!absl::IsUnavailable(status)) return;
+  }
 }
 
 std::string Lease::fate() const {

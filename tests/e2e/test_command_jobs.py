@@ -99,6 +99,15 @@ def test_an_update_whose_reply_is_lost_is_applied_once(server, telemat, client, 
     assert telemat.lines("get", "w") == ["11"]
 
 
+def test_a_lease_is_closed_though_its_connection_breaks(server, telemat, client):
+    telemat.save(g=np.int32(10))
+    with LoopbackProxy(server.address) as proxy:
+        proxy.lose_request("CloseLease")
+        CommandLine(proxy.address, telemat.folder).run("add", "g.npy", "g.npy", "-o", "@w")
+        assert proxy.cuts == 1
+    assert client.status().leases == 0
+
+
 def test_durable_names_are_marked_and_outlast_a_restart(start_server, tmp_path):
     own = start_server(devices="cpu", data_dir=tmp_path / "data")
     telemat = CommandLine(own.address, tmp_path)

@@ -32,6 +32,17 @@ def test_any_number_of_stripes(gpu, server, connect, connections):
         np.testing.assert_array_equal(client.borrow(A) @ client.borrow(B), A @ B)
 
 
+def test_a_lease_is_closed_though_its_connection_breaks(gpu, server, through):
+    before = holdings(gpu)
+    proxy, client = through(server)
+    kept = client.asarray(B)
+    np.testing.assert_array_equal(kept, B)
+    proxy.lose_request("CloseLease")
+    client.close()
+    assert proxy.cuts == 1
+    wait_for(lambda: holdings(gpu), before)
+
+
 def test_progress_grows_to_its_totals(gpu, server, connect):
     seen = []
     with connect(server, on_progress=seen.append) as client:

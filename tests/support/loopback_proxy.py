@@ -22,6 +22,7 @@ class LoopbackProxy:
         self.cuts = 0
         self._plans = []
         self._has_happened = None
+        self._doomed_method = None
         self._accepted = 0
         self._pairs = []
         self._threads = []
@@ -54,6 +55,10 @@ class LoopbackProxy:
         every connection."""
         self._has_happened = has_happened
 
+    def lose_request(self, method):
+        """Loses the first call of this method, and cuts every connection."""
+        self._doomed_method = method.encode()
+
     def _accept(self):
         while True:
             try:
@@ -78,15 +83,18 @@ class LoopbackProxy:
 
     def _pump(self, source, sink, direction):
         with contextlib.suppress(OSError):
-            while (data := source.recv(1 << 18)) and self._admit(direction, len(data)):
+            while (data := source.recv(1 << 18)) and self._admit(direction, data):
                 sink.sendall(data)
         _hang_up(source, sink)
         # Closing with bytes unread resets the connection, which a blocked writer needs to hear.
         source.close()
 
-    def _admit(self, direction, size):
+    def _admit(self, direction, data):
         with self._lock:
-            self.bytes[direction] += size
+            self.bytes[direction] += len(data)
+            if direction == UP and self._doomed_method and self._doomed_method in data:
+                self._doomed_method = None
+                self.cut(UP, 0, everything=True)
             if direction == DOWN and self._has_happened and self._has_happened():
                 self._has_happened = None
                 self.cut(DOWN, 0, everything=True)

@@ -17,6 +17,7 @@ from ._protocol import duration
 
 _GATHER_SECONDS = 0.02  # The next job may carry a release before the thread has to.
 _CLOSE_SECONDS = 2
+_CLOSE_ATTEMPTS = 3  # A call may be what finds its connection broken.
 _MOST_RELEASES = 4096
 
 
@@ -100,7 +101,15 @@ class Keeper:
         return opened.lease, opened.instance
 
     def give_up(self, lease: Lease, timeout: float) -> None:
-        self.connection.call("CloseLease", request("CloseLease", lease=lease.name), None, timeout)
+        sent, until = request("CloseLease", lease=lease.name), time.monotonic() + timeout
+        for attempts_left in reversed(range(_CLOSE_ATTEMPTS)):
+            try:
+                self.connection.call("CloseLease", sent, None, until - time.monotonic())
+            except Error as failure:
+                if failure.code != "UNAVAILABLE" or not attempts_left:
+                    raise
+            else:
+                return
 
     def renew(self, lease: Lease, timeout: float | None = None) -> None:
         """Also releases what is due. Notes it in `lease.loss` if the lease is gone."""
