@@ -15,7 +15,7 @@ from typing import Any
 import peers
 import table
 from cases import Measured, Scale
-from rows import COMPUTE_ROWS, GROUPS, ON_ANY_DEVICE, ROWS, Row
+from rows import COMPUTE_ROWS, GROUPS, ON_ANY_DEVICE, PRODUCT_ROWS, ROWS, Row
 from runner import Runner, missing_package
 
 
@@ -69,7 +69,9 @@ def processor_name() -> str:
 
 
 def reason_to_skip(row: Row, arguments: argparse.Namespace, on_gpu: bool) -> str | None:
-    on_any_device = row.id in ON_ANY_DEVICE or (arguments.trial and row not in COMPUTE_ROWS)
+    on_any_device = row.id in ON_ANY_DEVICE or (
+        arguments.trial and row not in COMPUTE_ROWS + PRODUCT_ROWS
+    )
     if not on_gpu and not on_any_device:
         return "it needs a GPU"
     if package := missing_package(row, arguments.side != "ours" and not arguments.reuse):

@@ -147,6 +147,11 @@ inline void await_no_new_kernels(const Client& gpu, double seconds) {
 void run_add(Bench& bench);
 void run_reduce(Bench& bench);
 void run_matmul(Bench& bench);
+void run_f32_full(Bench& bench);
+void run_f32_fast(Bench& bench);
+void run_int32_matmul(Bench& bench);
+void run_int64_matmul(Bench& bench);
+void run_product_sweep(Bench& bench);
 void run_sharded(Bench& bench);
 void run_unsharded(Bench& bench);
 void run_transfer(Bench& bench);

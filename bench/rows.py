@@ -36,8 +36,8 @@ class Row:
 
     id: str
     runs: tuple[Run, ...]
-    # "peers." and their job; "bench." and a benchmark; or "torch." or "numpy." and a function of
-    # their baselines.
+    # "peers." and their job; "bench." and a benchmark; or "torch.", "cupy." or "numpy." and a
+    # function of their baselines.
     baseline: str = ""
     unit: str = "jobs/s"
     scale: float = 1
@@ -85,6 +85,14 @@ COMPUTE_ROWS = [
     Row("add_transposed", _runs("add_transposed"), "torch.copy", "TB/s", 1e12),
     Row("topk", _runs("topk"), "torch.topk", "TB/s", 1e12, ("random rows",)),
     Row("kmeans_step", _runs("kmeans_step"), "torch.kmeans_step", "steps/s", 1, ("2*x@c.T",)),
+]
+
+PRODUCT_ROWS = [
+    Row("f32_full", _runs("f32_full"), "torch.sgemm", "TFLOP/s", 1e12, ("uniform",)),
+    Row("f32_fast", _runs("f32_fast"), "torch.sgemm", "TFLOP/s", 1e12, ("uniform",)),
+    Row("int32_matmul", _runs("int32_matmul"), "cupy.int32_matmul", "TOP/s", 1e12, ("full range",)),
+    Row("int64_matmul", _runs("int64_matmul"), "cupy.int64_matmul", "TOP/s", 1e12, ("full range",)),
+    Row("product_sweep", _runs("product_sweep"), unit="x", judged=("worst",), figure="time_ratio"),
 ]
 
 WIRE_ROWS = [
@@ -138,10 +146,11 @@ SHARING_ROWS = [
 
 UPLOAD = Row("upload", _runs("transfer"), "bench.raw_tcp", "GB/s", 1e9, ("upload", "download"))
 
-ROWS = [*COMPUTE_ROWS, UPLOAD, *WIRE_ROWS, *PYTHON_ROWS, *SHARING_ROWS, *SHOWN_ROWS]
+ROWS = [*COMPUTE_ROWS, *PRODUCT_ROWS, UPLOAD, *WIRE_ROWS, *PYTHON_ROWS, *SHARING_ROWS, *SHOWN_ROWS]
 ON_ANY_DEVICE = {"upload", "delay", "idle"}
 GROUPS = {
     "compute": COMPUTE_ROWS,
+    "products": PRODUCT_ROWS,
     "wire": WIRE_ROWS,
     "python": PYTHON_ROWS,
     "sharing": SHARING_ROWS,

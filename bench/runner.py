@@ -112,7 +112,8 @@ class Runner:
 
 def missing_package(row: Row, with_baseline: bool) -> str | None:
     """One that the row needs and this Python lacks."""
-    needed = {"peers": ["torch", "numpy"], "torch": ["torch", "numpy"], "numpy": ["numpy"]}
+    needed = {"peers": ["torch", "numpy"], "torch": ["torch", "numpy"]}
+    needed |= {"cupy": ["cupy"], "numpy": ["numpy"]}
     packages = needed.get(row.baseline.partition(".")[0], []) if with_baseline else []
     if any(run.in_python for run in row.runs):
         packages += ["numpy", "ml_dtypes", "grpc", "google"]

@@ -85,6 +85,12 @@ def matmul(_: Scale) -> Baseline:
     yield "float64 4096", {"rate": _products(torch.float64, 4096)}
 
 
+def sgemm(_: Scale) -> Baseline:
+    torch.set_float32_matmul_precision("highest")
+    a, b, out = _uniform(8192), _uniform(8192), _uniform(8192)
+    yield "SGEMM", {"rate": 2 * 8192**3 / _device_seconds(lambda: torch.matmul(a, b, out=out))}
+
+
 def fused_chain(_: Scale) -> Baseline:
     def chain(x: Any, y: Any, w: Any) -> Any:
         return torch.sum((x - y) ** 2 * w)

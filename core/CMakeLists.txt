@@ -1,6 +1,6 @@
 telemat_library(core
-  SOURCES error.cc explanation.cc host_memory.cc indexing.cc inference.cc launch.cc operations.cc
-          promotion.cc sequences.cc shape.cc signature.cc status.cc types.cc
+  SOURCES error.cc explanation.cc host_memory.cc indexing.cc inference.cc launch.cc limbs.cc
+          operations.cc promotion.cc sequences.cc shape.cc signature.cc status.cc types.cc
   PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::cord Threads::Threads
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 telemat_shipped(core)

@@ -149,6 +149,8 @@ struct ProductKernel {
   /// If not 0, this is some rows of a product that has so many and no batch axes. Each element is
   /// summed just as it would be in that one.
   std::int64_t whole_rows = 0;
+  /// If not 0, the product is taken as core/limbs.h says, and k is split into parts of this length.
+  std::int64_t limb_span = 0;
 };
 
 using Kernel = std::variant<MapKernel, ReduceKernel, CombineKernel, ProductKernel, TopKernel,
@@ -182,6 +184,7 @@ struct LaunchBuffers {
   std::span<const std::byte* const> inputs;  ///< Null for Role::kPositions.
   std::byte* output = nullptr;
   std::byte* scratch = nullptr;
+  std::byte* marks = nullptr;  ///< Null, or a pinned byte for each of kLimbMethods.
 };
 
 inline constexpr std::size_t kBufferAlignment = 256;

@@ -20,6 +20,9 @@ struct Rates {
   std::size_t in_place_bytes = 0;
   /// The least of an arriving operand that is worth a launch of its own.
   std::size_t piece_bytes = std::size_t{4} << 20;
+  /// For the kernels of core/limbs.h, which the device lacks if these are 0.
+  int limb_multiprocessors = 0;
+  double limb_flops = 0;
 
   bool operator==(const Rates&) const = default;
 };

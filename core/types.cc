@@ -16,7 +16,8 @@ constexpr auto kDTypeNames =
 constexpr auto kReduceNames =
     std::to_array<std::string_view>({"sum", "prod", "mean", "min", "max", "argmin", "argmax", "var",
                                      "std", "sum_squares", "norm", "all", "any"});
-constexpr auto kPrecisionNames = std::to_array<std::string_view>({"full", "native", "tf32"});
+constexpr auto kPrecisionNames =
+    std::to_array<std::string_view>({"full", "native", "tf32", "fast"});
 
 template <class Names, class Enum>
 std::string_view look_up(const Names& names, Enum value) {

@@ -10,8 +10,8 @@ telemat_library(test_support
   PRIVATE telemat::cpu_kernels)
 
 telemat_program(telemat-unit-tests
-  SOURCES unit/caches_test.cc unit/frames_test.cc unit/half_test.cc unit/philox_test.cc
-          unit/plan_test.cc unit/range_set_test.cc
+  SOURCES unit/caches_test.cc unit/frames_test.cc unit/half_test.cc unit/limb_plan_test.cc
+          unit/philox_test.cc unit/plan_test.cc unit/range_set_test.cc
   LIBRARIES ${backends} telemat::cpu_kernels telemat::wire GTest::gtest_main)
 
 telemat_program(telemat-simulated-tests
@@ -32,7 +32,8 @@ telemat_program(telemat-engine-tests
   LIBRARIES ${backends} telemat::setup telemat::test_support spdlog::spdlog GTest::gtest_main)
 
 telemat_program(telemat-contract-tests
-  SOURCES contract/device_test.cc contract/kernel_test.cc contract/row_pieces_test.cc
+  SOURCES contract/device_test.cc contract/kernel_test.cc contract/limb_product_test.cc
+          contract/row_pieces_test.cc
   LIBRARIES ${backends} GTest::gtest_main)
 
 telemat_program(telemat-client-tests

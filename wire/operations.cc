@@ -7,7 +7,7 @@ namespace {
 
 static_assert(static_cast<int>(ElementwiseOp::kWhere) == v1::ELEMENTWISE_OP_WHERE &&
               static_cast<int>(ReduceOp::kAny) == v1::REDUCE_OP_ANY &&
-              static_cast<int>(Precision::kTf32) == v1::PRECISION_TF32 &&
+              static_cast<int>(Precision::kFast) == v1::PRECISION_FAST &&
               static_cast<int>(Distribution::kNormal) == v1::DISTRIBUTION_NORMAL);
 
 void encode_operation(ElementwiseOp op, v1::Node& out) {

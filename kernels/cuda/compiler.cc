@@ -12,9 +12,11 @@ namespace telemat::cuda {
 namespace {
 
 std::vector<std::string> options_for(int architecture) {
+  // Only sm_90a has Hopper's tensor core instructions.
+  const char* suffix = architecture == 90 ? "a" : "";
   // Contraction would skip the rounding between the nodes of a group.
-  return {absl::StrCat("--gpu-architecture=sm_", architecture), "--std=c++20", "--fmad=false",
-          "--device-as-default-execution-space"};
+  return {absl::StrCat("--gpu-architecture=sm_", architecture, suffix), "--std=c++20",
+          "--fmad=false", "--device-as-default-execution-space"};
 }
 
 Status failure(nvrtcResult result, nvrtcProgram program) {

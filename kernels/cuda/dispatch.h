@@ -37,10 +37,21 @@ struct ProductTask {
   const LaunchBuffers& buffers;
 };
 
+/// Without its addresses, or how k is split.
+Problem problem_of(const Launch& launch);
+void set_addresses(Problem& p, const Launch& launch, const LaunchBuffers& buffers);
+
 std::size_t product_scratch_bytes(const Launch& launch, int multiprocessors);
 
 /// Runs up to kMaxProblems products of the same dtypes in one launch, each with the bits that it
 /// would have alone.
 Status launch_products(const Target& target, std::span<const ProductTask> tasks);
+
+/// For a product that `uses_limbs`, on compute capability 9.0.
+std::size_t limb_scratch_bytes(const Launch& launch, int multiprocessors);
+Status launch_limb_product(const Target& target, const Launch& launch,
+                           const LaunchBuffers& buffers);
+/// As kLimbMethods names it, if the values are ordinary and need all their limbs.
+const char* limb_method(const Launch& launch);
 
 }  // namespace telemat::cuda

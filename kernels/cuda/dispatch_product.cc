@@ -19,8 +19,22 @@ MatrixArguments matrix_arguments(const MatrixLayout& layout) {
   return matrix;
 }
 
-/// The problem without its addresses. A long k is split only when the tiles cannot fill the GPU.
-Problem problem_of(const Launch& launch, int multiprocessors) {
+/// A long k is split only when the tiles cannot fill the GPU.
+Problem split_problem_of(const Launch& launch, int multiprocessors) {
+  Problem p = problem_of(launch);
+  const auto& kernel = std::get<ProductKernel>(launch.kernel);
+  Problem whole = p;
+  if (kernel.whole_rows != 0) whole.m = kernel.whole_rows;
+  const Index wanted =
+      std::min(Index{4} * multiprocessors / tiles_of(whole, 64), p.k / kShortestSpan);
+  p.span = round_up(ceil_div(p.k, std::max<Index>(wanted, 1)), kProductSide);
+  p.splits = static_cast<int>(ceil_div(p.k, p.span));
+  return p;
+}
+
+}  // namespace
+
+Problem problem_of(const Launch& launch) {
   const Product product(launch);
   Problem p{};
   p.a = matrix_arguments(product.a);
@@ -36,19 +50,18 @@ Problem problem_of(const Launch& launch, int multiprocessors) {
   p.batches = element_count(product.batch);
   p.batch_rank = static_cast<int>(product.batch.size());
   std::ranges::copy(product.batch, p.batch);
-  Problem whole = p;
-  if (kernel.whole_rows != 0) whole.m = kernel.whole_rows;
-  const Index wanted =
-      std::min(Index{4} * multiprocessors / tiles_of(whole, 64), p.k / kShortestSpan);
-  p.span = round_up(ceil_div(p.k, std::max<Index>(wanted, 1)), kProductSide);
-  p.splits = static_cast<int>(ceil_div(p.k, p.span));
   return p;
 }
 
-}  // namespace
+void set_addresses(Problem& p, const Launch& launch, const LaunchBuffers& buffers) {
+  p.a.data = const_cast<std::byte*>(buffers.inputs[0]) + offset_bytes(launch.inputs[0]);
+  p.b.data = const_cast<std::byte*>(buffers.inputs[1]) + offset_bytes(launch.inputs[1]);
+  p.c.data = buffers.output + offset_bytes(launch.output);
+  if (launch.inputs.size() > 2) p.bias = buffers.inputs[2] + offset_bytes(launch.inputs[2]);
+}
 
 std::size_t product_scratch_bytes(const Launch& launch, int multiprocessors) {
-  const Problem p = problem_of(launch, multiprocessors);
+  const Problem p = split_problem_of(launch, multiprocessors);
   return p.splits > 1 ? p.splits * p.batches * p.m * p.n * sizeof(double) : 0;
 }
 
@@ -58,11 +71,8 @@ Status launch_products(const Target& target, std::span<const ProductTask> tasks)
   const std::span problems(list.problems, tasks.size());
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     const auto& [launch, buffers] = tasks[i];
-    Problem& p = problems[i] = problem_of(launch, target.multiprocessors);
-    p.a.data = const_cast<std::byte*>(buffers.inputs[0]) + offset_bytes(launch.inputs[0]);
-    p.b.data = const_cast<std::byte*>(buffers.inputs[1]) + offset_bytes(launch.inputs[1]);
-    p.c.data = buffers.output + offset_bytes(launch.output);
-    if (launch.inputs.size() > 2) p.bias = buffers.inputs[2] + offset_bytes(launch.inputs[2]);
+    Problem& p = problems[i] = split_problem_of(launch, target.multiprocessors);
+    set_addresses(p, launch, buffers);
     p.partials = buffers.scratch;
   }
   const bool narrow =

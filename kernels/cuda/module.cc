@@ -35,15 +35,22 @@ Module::~Module() {
 }
 
 Status Module::launch(std::string_view kernel, Index columns, Index rows,
-                      std::initializer_list<const void*> arguments, cudaStream_t stream) const {
+                      std::initializer_list<const void*> arguments, cudaStream_t stream,
+                      BlockSize block) const {
   const auto found = kernels_.find(kernel);
   if (found == kernels_.end() || columns > std::numeric_limits<int>::max()) {
     return error(reason::kInternalError, "cannot launch ", std::string(kernel), " on ", columns,
                  " blocks");
   }
+  if (block.shared_bytes > 0) {
+    RETURN_IF_ERROR(
+        check(cudaFuncSetAttribute(found->second, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   block.shared_bytes),
+              "giving a kernel its shared memory"));
+  }
   const dim3 grid(static_cast<unsigned>(columns), static_cast<unsigned>(rows));
-  return check(cudaLaunchKernel(found->second, grid, dim3(kThreads),
-                                const_cast<void**>(arguments.begin()), 0, stream),
+  return check(cudaLaunchKernel(found->second, grid, dim3(block.threads),
+                                const_cast<void**>(arguments.begin()), block.shared_bytes, stream),
                "launching a kernel");
 }
 

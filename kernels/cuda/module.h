@@ -12,6 +12,11 @@
 
 namespace telemat::cuda {
 
+struct BlockSize {
+  unsigned threads = kThreads;
+  int shared_bytes = 0;  ///< Beyond what the kernel declares.
+};
+
 /// The kernels of one cubin, loaded on the current device. It must outlive their launches.
 class Module {
  public:
@@ -22,9 +27,10 @@ class Module {
   Module& operator=(const Module&) = delete;
   ~Module();
 
-  /// Launches a grid of blocks of kThreads threads. Each argument points at one parameter.
+  /// Launches a grid of blocks. Each argument points at one parameter.
   Status launch(std::string_view kernel, Index columns, Index rows,
-                std::initializer_list<const void*> arguments, cudaStream_t stream) const;
+                std::initializer_list<const void*> arguments, cudaStream_t stream,
+                BlockSize block = {}) const;
 
  private:
   std::string cubin_;

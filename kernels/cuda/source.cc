@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/limbs.h"
 
 namespace telemat::cuda {
 namespace {
@@ -134,7 +135,12 @@ std::string module_source(const Launch& launch) {
           [&](const CombineKernel& combine) {
             return assemble(reducer(combine.op, combine.element, combine.finish), "combine.cuh");
           },
-          [&](const ProductKernel&) { return assemble(in_and_out(), "product.cuh"); },
+          [&](const ProductKernel&) {
+            if (!uses_limbs(launch)) return assemble(in_and_out(), "product.cuh");
+            return assemble(
+                StrCat(in_and_out(), "constexpr int kLimbs = ", limb_count(launch), ";\n"),
+                is_float(out) ? "limb_floats.cuh" : "limb_integers.cuh");
+          },
           [&](const TopKernel& top) { return assemble(group(top), "top.cuh"); },
           [&](const MergeTopKernel& merge) {
             return assemble(alias("Element", merge.element), "top_merge.cuh");

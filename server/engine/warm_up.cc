@@ -27,10 +27,13 @@ void warm_up(Device& device) {
     const TensorType small{dtype, {32, 32}};
     prepare(device, ElementwiseOp::kAdd, small);
     prepare(device, MatMulOptions{}, small);
-    prepare(device, MatMulOptions{}, {dtype, {1024, 1024}});
+    prepare(device, MatMulOptions{.precision = Precision::kNative}, {dtype, {1024, 1024}});
     for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMean, ReduceOp::kMax, ReduceOp::kArgMax}) {
       prepare(device, Reduction{op}, small);
     }
+  }
+  if (device.rates().limb_multiprocessors > 0) {
+    prepare(device, MatMulOptions{}, {DType::kFloat32, {2048, 2048}});
   }
 }
 

@@ -143,21 +143,23 @@ void PlanBuilder::launch(const Launch& launch, const std::vector<BufferId>& inpu
 void PlanBuilder::launch_slices(const Launch& launch, const std::vector<BufferId>& inputs,
                                 BufferId output) {
   if (!status().ok()) return;
+  std::vector<Launch> slices = slice(launch, rates_of(output));
+  for (Launch& part : slices) launch_pieces(std::move(part), std::ssize(slices), inputs, output);
+}
+
+void PlanBuilder::launch_pieces(Launch part, std::int64_t parts,
+                                const std::vector<BufferId>& inputs, BufferId output) {
   const Rates& rates = rates_of(output);
-  std::vector<Launch> slices = slice(launch, rates);
-  const std::int64_t most = ceil_div(kMostRowPieces, std::ssize(slices));
-  for (Launch& part : slices) {
-    mark_whole_rows(part, most, rates);
-    const std::int64_t row_bytes = streamed_row_bytes(part, inputs);
-    if (row_bytes == 0 || plan_.steps.size() >= kMostStreamedSteps) {
-      launch_tile(std::move(part), inputs, output);
-      continue;
-    }
-    for (const Tile& rows : row_pieces(part, row_bytes, most, rates)) {
-      launch_tile(restricted(part, 0, rows), inputs, output);
-    }
-    histories_[output].streamed = true;
+  const std::int64_t most = ceil_div(kMostRowPieces, parts);
+  mark_whole_rows(part, most, rates);
+  const std::int64_t row_bytes = streamed_row_bytes(part, inputs);
+  if (row_bytes == 0 || plan_.steps.size() >= kMostStreamedSteps) {
+    return launch_tile(std::move(part), inputs, output);
   }
+  for (const Tile& rows : row_pieces(part, row_bytes, most, rates)) {
+    launch_tile(restricted(part, 0, rows), inputs, output);
+  }
+  histories_[output].streamed = true;
 }
 
 /// The most that a row moves on by in any streamed input.

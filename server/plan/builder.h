@@ -40,7 +40,10 @@ class PlanBuilder {
   /// Each adds `launch` on the output's device. Positions have no input. The first cuts it in
   /// slices if it is long, and in pieces if its rows walk what is arriving.
   void launch_slices(const Launch& launch, const std::vector<BufferId>& inputs, BufferId output);
-  /// The same, or in tiles of its output if slices would be too long. Not for a product or a
+  /// One of so many `parts` of an operation, which is not cut in slices again.
+  void launch_pieces(Launch part, std::int64_t parts, const std::vector<BufferId>& inputs,
+                     BufferId output);
+  /// As the first, or in tiles of its output if slices would be too long. Not for a product or a
   /// segment sum.
   void launch(const Launch& launch, const std::vector<BufferId>& inputs, BufferId output);
   /// As one step.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "core/limbs.h"
+
 namespace telemat {
 namespace {
 
@@ -28,6 +30,7 @@ double product_rate(DType dtype, Precision precision, const Rates& rates) {
 }  // namespace
 
 double estimate_seconds(const Launch& launch, const Rates& rates) {
+  if (uses_limbs(launch)) return limb_seconds(launch, rates);
   double bytes = distinct_bytes(launch.output, launch.shape);
   for (const Layout& input : launch.inputs) bytes += distinct_bytes(input, launch.shape);
   bytes += static_cast<double>(launch.output.reach * launch.output.element_bytes());

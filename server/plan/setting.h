@@ -56,6 +56,13 @@ struct PlanSetting {
     return std::bit_floor(std::clamp<std::size_t>(device_bytes / 16, 64, std::size_t{1} << 30));
   }
 
+  /// The most scratch for a product whose operands and result come to `bytes`. Where memory is
+  /// short, it is no more than the room that is left for it.
+  std::size_t scratch_bytes(double bytes) const {
+    return spreads() || 4 * bytes > static_cast<double>(device_bytes) ? panel_bytes()
+                                                                      : tile_bytes();
+  }
+
   /// Such a value is computed again for each of its users, rather than stored.
   bool is_huge(const TensorType& type) const { return type.size_bytes() > device_bytes / 4; }
 

@@ -68,18 +68,22 @@ double work_seconds(const Launch& launch, const Rates& rates) {
   return estimate_seconds(launch, rates) - rates.launch_seconds;
 }
 
-std::optional<double> tile_seconds(const Launch& launch, const Rates& rates, double times) {
-  const double whole_seconds = work_seconds(launch, rates);
+double longest_tile_seconds(const Launch& launch, const Rates& rates, double times) {
   const Group* group = group_of(launch.kernel);
   const auto nodes = static_cast<double>(
       std::max(group != nullptr ? group->nodes.size() : 0, kFewestNodesOfATile));
-  const double most = kMostSlicesInAStep *
-                      std::max(rates.slice_seconds, whole_seconds * times * nodes / kMostTileNodes);
-  const auto is_long = [&](const Launch& part) { return work_seconds(part, rates) > most; };
-  if (whole_seconds <= most || std::ranges::none_of(slice(launch, rates), is_long)) {
-    return std::nullopt;
-  }
-  return most * kTileShareOfMost;
+  return kTileShareOfMost * kMostSlicesInAStep *
+         std::max(rates.slice_seconds,
+                  work_seconds(launch, rates) * times * nodes / kMostTileNodes);
+}
+
+std::optional<double> tile_seconds(const Launch& launch, const Rates& rates, double times) {
+  const double seconds = longest_tile_seconds(launch, rates, times);
+  const auto is_long = [&](const Launch& part) {
+    return work_seconds(part, rates) > seconds / kTileShareOfMost;
+  };
+  if (!is_long(launch) || std::ranges::none_of(slice(launch, rates), is_long)) return std::nullopt;
+  return seconds;
 }
 
 bool is_narrow(std::span<const Layout> inputs, std::size_t axis, std::int64_t length) {

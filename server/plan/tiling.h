@@ -24,8 +24,11 @@ Launch restricted(Launch launch, const Box& box);
 /// The estimate, less the part that no cut can shorten.
 double work_seconds(const Launch& launch, const Rates& rates);
 
-/// How long a tile of `launch` may be. Empty if `slice` leaves no step of over two slices, or of
-/// over what an operation of `times` such launches must be allowed for its plan to stay in bounds.
+/// How long a tile of `launch` may be: about a slice, or what an operation of `times` such launches
+/// must be allowed for its plan to stay in bounds.
+double longest_tile_seconds(const Launch& launch, const Rates& rates, double times = 1);
+
+/// The same, but empty if `slice` leaves no step that is much longer.
 std::optional<double> tile_seconds(const Launch& launch, const Rates& rates, double times = 1);
 
 /// Whether halves of this length along `axis` would each read every cache line of some input.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/limbs.h"
+
 namespace telemat {
 namespace {
 
@@ -81,9 +83,15 @@ StatusOr<bool> Job::start(Replicas& replicas) {
   if (request_.signals != nullptr) request_.signals->running = true;
   pinned_ = std::move(pinned);
   memory_.use_pinned(pinned_at(0));
+  std::ranges::fill(marks(), std::byte{});
   stage_operands();
   RETURN_IF_ERROR(unless_fault(memory_.allocate_scratch()));
   return true;
+}
+
+std::span<std::byte> Job::marks() const {
+  const std::optional<std::size_t> offset = prepared_->marks_offset();
+  return offset ? std::span{pinned_at(*offset), kLimbMethods.size()} : std::span<std::byte>{};
 }
 
 void Job::stage_operands() {
@@ -200,8 +208,8 @@ Status Job::run(StepId id) {
               inputs[i] = memory_.address(step.reads[read++].buffer);
             }
             return prepared_->launchable(id)->run(
-                stream,
-                {inputs, memory_.address(step.write->buffer), memory_.scratch(step.device)});
+                stream, {inputs, memory_.address(step.write->buffer), memory_.scratch(step.device),
+                         marks().data()});
           }},
       step.action);
 }

@@ -148,6 +148,7 @@ class Job {
   Status unless_fault(const Status& status);
   Stream stream_of(const Step& step) const;
   std::byte* pinned_at(std::size_t offset) const { return pinned_->bytes().data() + offset; }
+  std::span<std::byte> marks() const;
   void stage_operands();
   Status wait_for_writers(const Step& step);
   Status run(StepId id);

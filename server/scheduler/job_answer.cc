@@ -1,6 +1,7 @@
 // What a job tells its client: its first rows, and how it ended.
 #include <algorithm>
 
+#include "core/limbs.h"
 #include "server/scheduler/job.h"
 
 namespace telemat {
@@ -27,6 +28,9 @@ Explanation Job::explanation() const {
 JobOutcome Job::outcome(Time now) {
   report_.device = plan_.home;
   report_.methods = prepared_->methods();
+  for (std::size_t i = 0; i < marks().size(); ++i) {
+    if (marks()[i] != std::byte{}) report_.methods.emplace_back(kLimbMethods.at(i));
+  }
   report_.merged_jobs = request_.merged_jobs;
   report_.queue_seconds = to_seconds(started_.value_or(now) - request_.accepted);
   for (const Lane& lane : lanes_) {

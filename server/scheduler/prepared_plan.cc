@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/limbs.h"
+
 namespace telemat {
 namespace {
 
@@ -59,6 +61,9 @@ PreparedPlan::PreparedPlan(Plan plan, const std::uint64_t* turn)
     } else if (const auto* launch = std::get_if<Launch>(&step.action)) {
       const Group* group = group_of(launch->kernel);
       host_bytes_ += group != nullptr ? group->nodes.size() * kHostBytesOfAGroupNode : 0;
+      if (!marks_offset_ && uses_limbs(*launch)) {
+        marks_offset_ = take_pinned(kLimbMethods.size(), kCopyAlignment);
+      }
     }
   }
 }
@@ -107,8 +112,9 @@ StatusOr<bool> PreparedPlan::collect_launches() {
     StatusOr<bool> arrived = next->ready();
     spoiled_ = spoiled_ || !arrived.ok();
     if (!arrived.value_or(false)) return arrived;
-    std::size_t& scratch = scratch_bytes_[plan_.steps[ready_steps_].device];
-    scratch = std::max(scratch, next->scratch_bytes());
+    const Step& step = plan_.steps[ready_steps_];
+    scratch_bytes_[step.device] = std::max(scratch_bytes_[step.device], next->scratch_bytes());
+    if (uses_limbs(std::get<Launch>(step.action))) continue;
     if (std::ranges::count(methods_, next->method()) == 0) methods_.emplace_back(next->method());
   }
   return ready_steps_ == plan_.steps.size();

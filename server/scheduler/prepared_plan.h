@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "server/plan/explain.h"
@@ -40,6 +41,8 @@ class PreparedPlan {
   std::size_t step_offset(StepId step) const { return step_offsets_[step]; }
   /// For a buffer that is used in place.
   std::size_t buffer_offset(BufferId buffer) const { return buffer_offsets_[buffer]; }
+  /// Of LaunchBuffers::marks, if any launch sets them.
+  std::optional<std::size_t> marks_offset() const { return marks_offset_; }
 
   /// Starts on the kernels, in `sender`'s turn. False if an earlier job has done so.
   bool prepare(Fleet& fleet, const Sender& sender);
@@ -52,6 +55,7 @@ class PreparedPlan {
   Launchable* launchable(StepId step) const { return launchables_[step].get(); }
   /// A device's launches share one stream, so they share one scratch buffer.
   std::size_t scratch_bytes(std::size_t device) const { return scratch_bytes_[device]; }
+  /// Those that no mark tells of.
   const std::vector<std::string>& methods() const { return methods_; }
   /// If `ready` was asked for it. It lists no devices.
   Explanation explanation() const { return explainer_->result(plan_); }
@@ -78,6 +82,7 @@ class PreparedPlan {
   std::map<std::size_t, std::size_t> operand_offsets_;
   std::vector<std::size_t> step_offsets_;
   std::vector<std::size_t> buffer_offsets_;
+  std::optional<std::size_t> marks_offset_;
 
   Fleet* fleet_ = nullptr;  ///< Set by the first job, as is the sender.
   Sender sender_;

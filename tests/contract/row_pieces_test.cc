@@ -14,6 +14,7 @@ namespace {
 struct ProductTypes {
   DType in, out;
   Precision precision = Precision::kFull;
+  bool limbs = false;
 };
 
 struct ProductSize {
@@ -51,6 +52,7 @@ Launch whole_product(ProductTypes types, ProductSize size, ProductForm form) {
       {{types.in, 0, form.transpose_a ? Shape{1, 0, m} : Shape{k, 0, 1}},
        {types.in, b, form.transpose_b ? Shape{0, k, 1} : Shape{0, 1, n}}},
       {types.out, 0, {n, 1, 0}}};
+  if (types.limbs) std::get<ProductKernel>(launch.kernel).limb_span = form.bias ? k : k / 2;
   if (form.bias) launch.inputs.push_back({types.out, 0, {0, 1, 0}});
   return launch;
 }
@@ -96,6 +98,7 @@ class RowPieces : public BackendTest {
   }
 
   void check(ProductTypes types) {
+    if (types.limbs && device_->rates().limb_multiprocessors == 0) GTEST_SKIP() << "needs Hopper";
     std::int64_t operand_elements = 0;
     std::int64_t result_elements = 0;
     for (const auto [m, k, n] : sizes()) {
@@ -146,6 +149,12 @@ TEST_P(RowPieces, OfFloat16ToFloat32) { check({DType::kFloat16, DType::kFloat32}
 TEST_P(RowPieces, OfBFloat16) { check({DType::kBFloat16, DType::kBFloat16}); }
 TEST_P(RowPieces, OfFloat32) { check({DType::kFloat32, DType::kFloat32}); }
 TEST_P(RowPieces, OfTf32) { check({DType::kFloat32, DType::kFloat32, Precision::kTf32}); }
+TEST_P(RowPieces, OfBFloat16Limbs) {
+  check({DType::kFloat32, DType::kFloat32, Precision::kFull, true});
+}
+TEST_P(RowPieces, OfFloat16Limbs) {
+  check({DType::kFloat32, DType::kFloat32, Precision::kFast, true});
+}
 TEST_P(RowPieces, OfFloat64) { check({DType::kFloat64, DType::kFloat64}); }
 TEST_P(RowPieces, OfInt8ToInt32) { check({DType::kInt8, DType::kInt32}); }
 TEST_P(RowPieces, OfInt32) { check({DType::kInt32, DType::kInt32}); }

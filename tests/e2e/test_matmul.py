@@ -103,7 +103,7 @@ def test_the_environment_does_not_lower_precision(client_with):
         assert_same(client.matmul(value * identity, identity), value * identity)
 
 
-@pytest.mark.parametrize("precision", ["full", "native", "tf32"])
+@pytest.mark.parametrize("precision", ["full", "native", "fast", "tf32"])
 def test_precisions_keep_their_bounds(client, precision):
     def check(case):
         dtype, (m, n, k) = case

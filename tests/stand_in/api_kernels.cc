@@ -89,6 +89,10 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ke
   });
 }
 
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute, int) {
+  return call([&](Machine& machine) { machine.kernels.at(kernel); });
+}
+
 cudaError_t cudaFuncGetName(const char** name, const void* kernel) {
   return call([&](Machine& machine) { *name = machine.kernels.at(kernel)->name.c_str(); });
 }

@@ -166,6 +166,8 @@ def assert_product(
     gamma = (a.shape[-1] + 2) * 2 * _roundoff(dtype) * (2 if dtype == np.float64 else 1)
     if precision == "tf32" and common == np.float32:
         gamma += 2.0**-9 + 2.0**-20  # Both operands may be cut to 11 bits.
+    if precision == "fast" and common == np.float32:
+        gamma += 3 * 2.0**-22  # Both may be cut to 22 bits, and their low parts are not multiplied.
     a, b = a.astype(np.float64), b.astype(np.float64)
     with np.errstate(all="ignore"):
         truth, bound = a @ b, gamma * (abs(a) @ abs(b))

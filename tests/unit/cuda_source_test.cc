@@ -120,6 +120,18 @@ TEST(CudaSource, ProductsCompile) {
   expect_compiles(sources_of(programs), 90);
 }
 
+TEST(CudaSource, ProductsOfLimbsCompile) {
+  std::set<std::string> sources;
+  for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kInt64}) {
+    for (const Precision precision : {Precision::kFull, Precision::kFast}) {
+      const ProductKernel kernel{.precision = precision, .limb_span = 1};
+      sources.insert(cuda::module_source({kernel, {}, {{dtype}, {dtype}}, {dtype}}));
+    }
+  }
+  EXPECT_EQ(sources.size(), 4);
+  expect_compiles(sources, 90);
+}
+
 /// Each reduction meets an integer or a floating-point type, and each type meets some reduction.
 TEST(CudaSource, EveryReductionCompiles) {
   std::vector<Program> programs;

@@ -128,7 +128,7 @@ def matmul(
     /,
     *,
     out_dtype: npt.DTypeLike | None = None,
-    precision: Literal["full", "native", "tf32"] = "full",
+    precision: Literal["full", "native", "fast", "tf32"] = "full",
 ) -> Array:
     """`out_dtype` widens int8 to int32, or a 16-bit float to float32. `precision` is float32's."""
     return record(product(0 if out_dtype is None else code_of(out_dtype), precision), a, b)

@@ -45,8 +45,8 @@ def reduction(name: str, axes: Shape, keepdims: bool = False, ddof: int = 0) -> 
 
 @functools.lru_cache(64)
 def product(out_dtype: int = 0, precision: str = "full") -> Operation:
-    if precision not in ("full", "native", "tf32"):
-        message = f"matmul: the precision is {precision!r}, and must be full, native or tf32"
+    if precision not in ("full", "native", "fast", "tf32"):
+        message = f"matmul: the precision is {precision!r}, and must be full, native, fast or tf32"
         raise invalid("BAD_VALUE", message)
     options = {"out_dtype": out_dtype, "precision": f"PRECISION_{precision.upper()}"}
     return operation("matmul", matmul=options)

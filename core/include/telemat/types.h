@@ -49,6 +49,7 @@ enum class Precision : std::uint8_t {
   kFull = 1,  ///< As accurate as SGEMM.
   kNative,    ///< IEEE float32 arithmetic.
   kTf32,      ///< The operands may be cut to 11 significant bits.
+  kFast,      ///< The operands may be cut to 22 significant bits.
 };
 
 using Shape = std::vector<std::int64_t>;

@@ -1,5 +1,6 @@
 #include "server/device/cuda/cuda_launchable.h"
 
+#include "core/limbs.h"
 #include "kernels/cuda/dispatch.h"
 
 namespace telemat {
@@ -31,6 +32,11 @@ constexpr auto kOwnKernels = std::to_array<OwnKernel>({
 });
 static_assert(kOwnKernels.size() == std::variant_size_v<Kernel>);
 
+OwnKernel own_kernel(const Launch& launch) {
+  if (!uses_limbs(launch)) return kOwnKernels.at(launch.kernel.index());
+  return {cuda::limb_method(launch), cuda::limb_scratch_bytes, cuda::launch_limb_product};
+}
+
 class CudaLaunchable final : public Launchable {
  public:
   CudaLaunchable(Gpu& gpu, const CudaStreams& streams, Launch launch, Sender sender)
@@ -38,7 +44,7 @@ class CudaLaunchable final : public Launchable {
         streams_(streams),
         launch_(std::move(launch)),
         sender_(std::move(sender)),
-        uses_blas_(std::holds_alternative<ProductKernel>(launch_.kernel) &&
+        uses_blas_(std::holds_alternative<ProductKernel>(launch_.kernel) && !uses_limbs(launch_) &&
                    cuda::suits_blas(launch_)) {
     if (uses_blas_) {
       blas_ = gpu_.blas_product(launch_, sender_);
@@ -83,7 +89,7 @@ class CudaLaunchable final : public Launchable {
   }
 
  private:
-  const OwnKernel& own() const { return kOwnKernels.at(launch_.kernel.index()); }
+  OwnKernel own() const { return own_kernel(launch_); }
 
   cuda::Target target(const CudaStream& on) const {
     return {**module_.get(), on.stream.get(), gpu_.multiprocessors()};

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "kernels/cuda/errors.h"
 #include "kernels/cuda/source.h"
 
@@ -59,6 +60,9 @@ StatusOr<DeviceStatus> read_facts(int ordinal, const cudaDeviceProp& properties)
 Rates model_rates(const DeviceStatus& facts, int architecture) {
   const double cycles = 1e6 * std::max(facts.clock_mhz, 1000U) * facts.multiprocessors;
   const bool data_centre = architecture == 80 || architecture == 90 || architecture == 100;
+  // The H20's tensor cores are too slow for six of their products to beat one of float32.
+  const bool limbs = architecture == 90 && (!absl::StrContains(facts.name, "H20") ||
+                                            absl::StrContains(facts.name, "H200"));
   return {
       .memory_bytes_per_second =
           std::max(0.9 * 2e6 * facts.memory_clock_mhz * facts.memory_bus_bits / 8, 1e11),
@@ -71,6 +75,8 @@ Rates model_rates(const DeviceStatus& facts, int architecture) {
       .launch_seconds = 5e-6,
       .slice_seconds = 4e-3,
       .in_place_bytes = std::size_t{1} << 20,
+      .limb_multiprocessors = limbs ? static_cast<int>(facts.multiprocessors) : 0,
+      .limb_flops = limbs ? 3400 * cycles : 0,
   };
 }
 

@@ -78,7 +78,7 @@ class Servers:
         b: Any,
         *,
         out_dtype: npt.DTypeLike | None = None,
-        precision: Literal["full", "native", "tf32"] = "full",
+        precision: Literal["full", "native", "fast", "tf32"] = "full",
     ) -> da.Array:
         """a @ b, as `telemat.matmul`."""
         (a, left), (b, right) = as_dask(a), as_dask(b)
