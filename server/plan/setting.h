@@ -56,11 +56,15 @@ struct PlanSetting {
     return std::bit_floor(std::clamp<std::size_t>(device_bytes / 16, 64, std::size_t{1} << 30));
   }
 
-  /// The most scratch for a product whose operands and result come to `bytes`. Where memory is
-  /// short, it is no more than the room that is left for it.
+  /// What a job that is not spread must leave free for its launches. Limbs take the most.
+  std::size_t most_scratch_bytes() const {
+    const auto has_limbs = [](const Rates& each) { return each.limb_multiprocessors > 0; };
+    return !spreads() && std::ranges::any_of(rates, has_limbs) ? tile_bytes() : panel_bytes();
+  }
+
+  /// For a product whose operands and result come to `bytes`: less if they crowd a device.
   std::size_t scratch_bytes(double bytes) const {
-    return spreads() || 4 * bytes > static_cast<double>(device_bytes) ? panel_bytes()
-                                                                      : tile_bytes();
+    return 4 * bytes > static_cast<double>(device_bytes) ? panel_bytes() : most_scratch_bytes();
   }
 
   /// Such a value is computed again for each of its users, rather than stored.

@@ -186,7 +186,8 @@ class Placer {
     const StatusOr<PlanRef> plan = plan_for(ideal);
     if (!plan.ok()) return false;
     const std::vector<std::size_t> inputs = input_bytes(ideal);
-    const std::size_t usable = ideal.device_bytes - ideal.tile_bytes();  // The rest is for scratch.
+    const std::size_t usable =
+        ideal.device_bytes - ideal.most_scratch_bytes();  // The rest is for scratch.
     for (std::size_t device = 0; device < inputs.size(); ++device) {
       const std::size_t peak = (*plan)->plan().demands[device].peak_bytes;
       if (peak > 0 && inputs[device] + peak > usable) return false;

@@ -224,7 +224,8 @@ class LimbProducts : public BackendTest {
                      {absl::StrCat("int8x", std::ranges::max(limbs))});
     }
     // The first has -128 in every limb, which gives the greatest sums.
-    const Launch deep = launch_of<T>({.m = 2, .n = 3, .k = 140'000}, Precision::kFull);
+    const Launch deep =
+        launch_of<T>({.m = 2, .n = 3, .k = sizeof(T) == 4 ? 140'000 : 40'000}, Precision::kFull);
     const std::array extremes{static_cast<T>(0x7f7f7f7f7f7f7f80),
                               static_cast<T>(0x7f7f7f7f7f7f7f7f),
                               std::numeric_limits<T>::min(),

@@ -21,10 +21,8 @@ class Hopper:
 
     def product(self, a, b, methods, precision="full", then=lambda c: c):
         a, b = self.gpu.asarray(a), self.gpu.asarray(b)
-        self.gpu.eval(a, b)
         self._reports.clear()
-        c = then(telemat.matmul(a, b, precision=precision))
-        self.gpu.eval(c)
+        c = np.asarray(then(telemat.matmul(a, b, precision=precision)))
         assert {it for report in self._reports for it in report.methods} - NO_PRODUCTS == methods
         return c
 
@@ -57,11 +55,11 @@ class Hopper:
         a, b = self.factors(kind, *size)
         self.gpu.eval(a, b)
         wide_a, wide_b = a.astype(np.float64), b.astype(np.float64)
-        truth = np.asarray(self.product(wide_a, wide_b, {"cublaslt"}))
-        magnitude = np.asarray(self.product(abs(wide_a), abs(wide_b), {"cublaslt"}))
+        truth = self.product(wide_a, wide_b, {"cublaslt"})
+        magnitude = self.product(abs(wide_a), abs(wide_b), {"cublaslt"})
         found = []
         for precision in precisions:
-            error = np.asarray(self.product(a, b, {PARTS[precision]}, precision)) - truth
+            error = self.product(a, b, {PARTS[precision]}, precision) - truth
             found.append(
                 (np.linalg.norm(error) / np.linalg.norm(truth), (abs(error) / magnitude).max())
             )
@@ -144,8 +142,8 @@ def test_infinities_and_nan_land_where_sgemm_puts_them(hopper, rng, precision):
     a, b = rng.standard_normal((2, SIDE, SIDE), np.float32)
     a[3, 5], a[300, 7], a[301, -1], b[9, 200], b[7, :50] = np.nan, np.inf, -np.inf, np.inf, 0
     a[900], b[:, 1000] = 1e19, 1e19  # Each can be cut, and their sum overflows.
-    got = np.asarray(hopper.product(a, b, {"sgemm", PARTS[precision]}, precision))
-    sgemm = np.asarray(hopper.product(a, b, {"cublaslt"}, "native"))
+    got = hopper.product(a, b, {"sgemm", PARTS[precision]}, precision)
+    sgemm = hopper.product(a, b, {"cublaslt"}, "native")
     assert sgemm[900, 1000] == np.inf
     for where in (np.isnan, np.isposinf, np.isneginf):
         assert where(sgemm).any()
@@ -162,8 +160,8 @@ def test_extreme_exponents_go_to_sgemm(hopper, rng, precision, a_scale, b_scale)
     a = (rng.standard_normal((SIDE, SIDE)) * a_scale).astype(np.float32)
     b = (rng.standard_normal((SIDE, SIDE)) * b_scale).astype(np.float32)
     truth = a.astype(np.float64) @ b
-    got = np.asarray(hopper.product(a, b, {"sgemm"}, precision))
-    sgemm = np.asarray(hopper.product(a, b, {"cublaslt"}, "native"))
+    got = hopper.product(a, b, {"sgemm"}, precision)
+    sgemm = hopper.product(a, b, {"cublaslt"}, "native")
     # A sum in order has about sqrt(k) / 2 roundoffs of error.
     assert np.linalg.norm(got - truth) <= max(
         1.5 * np.linalg.norm(sgemm - truth), SIDE**0.5 * 2**-25 * np.linalg.norm(truth)
@@ -208,9 +206,10 @@ def test_integers_wrap_as_on_the_cpu(hopper, rng, dtype, size):
     info = np.iinfo(dtype)
     a = rng.integers(info.min, info.max, (m, k), dtype, endpoint=True)
     b = rng.integers(info.min, info.max, (n, k), dtype, endpoint=True).T
-    extremes = np.array([info.min, info.max, -1, info.max // 255 * 255 + 1], dtype)
+    # The last has -128 in every part.
+    extremes = np.array([info.min, info.max, -1, 0x7F7F7F7F7F7F7F80 & info.max], dtype)
     a[:4], b[:, :4] = extremes[:, None], extremes
-    got = np.asarray(hopper.product(a, b, {f"int8x{info.bits // 8}"}))
+    got = hopper.product(a, b, {f"int8x{info.bits // 8}"})
     assert np.array_equal(got[:4, :8], a[:4] @ b[:, :8])
     # Arithmetic wraps, so these are exact, and an odd factor keeps any wrong bit from vanishing.
     for _ in range(2):
@@ -224,7 +223,7 @@ def test_a_streamed_product_has_the_bits_of_a_resident_one(hopper, rng, precisio
     a[2000, 1] = 1e-42
     resident = hopper.product(a, b, {"sgemm", PARTS[precision]}, precision)
     streamed = telemat.matmul(hopper.gpu.borrow(a), hopper.gpu.borrow(b), precision=precision)
-    assert np.array_equal(streamed, resident)
+    assert np.array_equal(np.asarray(streamed), resident)
 
 
 def test_shards_are_multiplied_in_parts_too(shared_servers, hopper, connect, rng):

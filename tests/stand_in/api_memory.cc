@@ -154,12 +154,6 @@ cudaError_t cudaHostUnregister(void* address) {
   });
 }
 
-cudaError_t cudaMemsetAsync(void*, int, std::size_t, cudaStream_t) {
-  return call([](Machine&) {
-    throw Refusal{cudaErrorNotSupported, "the stand-in does not run products of limbs"};
-  });
-}
-
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return call([&](Machine& machine) {
