@@ -11,11 +11,13 @@ namespace {
 constexpr std::int64_t kTaskBands = LimbGeometry::kTaskBands;
 constexpr std::int64_t kBrickBytes = LimbGeometry::kBandSides * LimbGeometry::kChunkBytes;
 
-// The model's constants are fitted to an H200, and `./run bench product_sweep` checks them.
+// Fitted to an H100 and an H200. `./run bench product_sweep` checks the choices that they lead to.
 constexpr double kLaunchesSeconds = 8e-6;
 constexpr double kCutEfficiency = 0.93;
-constexpr double kStoreSecondsPerByte = 5e-11;  ///< Of a tile, whose tensor cores then idle.
-constexpr double kScalingFactor = 1.3;          ///< For float16 limbs.
+constexpr double kStoreSecondsPerByte = 6.5e-11;  ///< Of a tile, whose tensor cores then idle.
+constexpr double kUnalignedFactor = 3.5;  ///< For rows that start within a sector of memory.
+constexpr std::size_t kSectorBytes = 32;
+constexpr double kScalingFactor = 1.3;  ///< For float16 limbs.
 constexpr double kGatherSeconds = 3e-6;
 constexpr double kGatherSecondsPerElement = 12e-12;
 constexpr double kOtherLaunchSeconds = 9e-6;
@@ -93,9 +95,12 @@ double limb_seconds(const Launch& product, const Rates& rates) {
   const double tile_elements = real(LimbGeometry::kBandSides * LimbGeometry::kBandSides);
   const double chunk_flops = tile_elements * real(g.chunk_depth * g.limbs * (g.limbs + 1)) *
                              (g.limbs == 2 ? kScalingFactor : 1);
+  const std::int64_t row_stride = product.output.strides.end()[-3];
+  const bool aligned = row_stride * size_of(product.output.dtype) % kSectorBytes == 0;
   const double task =
       real(g.span_chunks) * chunk_flops * rates.limb_multiprocessors / rates.limb_flops +
-      tile_elements * (g.floats ? 1 : 2) * element_bytes * kStoreSecondsPerByte;
+      tile_elements * (g.floats ? 1 : 2) * element_bytes * kStoreSecondsPerByte *
+          (aligned ? 1 : kUnalignedFactor);
   const double result_bytes = distinct_bytes(product.output, product.shape);
   const double multiplying =
       std::max(real(ceil_div(g.tasks, rates.limb_multiprocessors / kTaskBands)) * task,

@@ -92,7 +92,7 @@ KINDS = [
 
 @pytest.mark.parametrize(
     "size",
-    [(4096, 3072, 128), (1531, 1409, 1002), (2048, 2048, 8192), (512, 512, 1 << 20)],
+    [(4096, 3072, 128), (1789, 1921, 1002), (2048, 2048, 8192), (512, 512, 1 << 20)],
     ids=str,
 )
 @pytest.mark.parametrize("kind", KINDS)
@@ -178,9 +178,9 @@ def test_extreme_exponents_go_to_sgemm(hopper, rng, precision, a_scale, b_scale)
     ],
 )
 def test_transposes_slices_batches_and_epilogues(hopper, rng, dtype, precision, method):
-    a = rng.integers(-3000, 3000, (2, 3, 701, 803)).astype(dtype)
-    b = rng.integers(-3, 4, (3, 803, 701)).astype(dtype)
-    bias = rng.integers(-9999, 9999, 701).astype(dtype)
+    a = rng.integers(-3000, 3000, (2, 3, 1001, 1023)).astype(dtype)
+    b = rng.integers(-3, 4, (3, 1023, 1001)).astype(dtype)
+    bias = rng.integers(-9999, 9999, 1001).astype(dtype)
     x, y, z = (hopper.gpu.asarray(it) for it in (a, b, bias))
     for pick in (
         lambda a, b: (a, b),

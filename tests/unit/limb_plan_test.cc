@@ -49,7 +49,7 @@ struct PlannedProduct {
 TEST(LimbPlans, TakeLargeProducts) {
   for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kInt64}) {
     for (const Shape& size : std::vector<Shape>{
-             {1024, 1024, 1024}, {4095, 4097, 129}, {512, 512, 1 << 20}, {40, 512, 512, 512}}) {
+             {1024, 1024, 1024}, {4095, 4097, 513}, {512, 512, 1 << 20}, {40, 512, 512, 512}}) {
       EXPECT_TRUE((PlannedProduct{size, dtype}.takes_limbs())) << ::testing::PrintToString(size);
     }
   }
@@ -62,6 +62,7 @@ TEST(LimbPlans, LeaveSmallAndThinProducts) {
                                               {1, 16384, 16384},
                                               {16384, 64, 16384},
                                               {16384, 16384, 8},
+                                              {4095, 4097, 129},
                                               {50'000, 64, 64, 64}}) {
     EXPECT_FALSE(PlannedProduct{size}.takes_limbs()) << ::testing::PrintToString(size);
   }
