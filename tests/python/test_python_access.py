@@ -79,6 +79,13 @@ def test_tls(start_tls, connect, ca, tmp_path):
             connect(server, tls=tls)
 
 
+def test_with_tls_nothing_goes_in_plain_text(start_tls, connect, ca, monkeypatch):
+    monkeypatch.setattr("socket.create_connection", lambda *_: pytest.fail("a plain socket"))
+    gpu = connect(start_tls(), tls=telemat.Tls(ca.cert))
+    assert works(gpu)
+    assert gpu.arange(4).sum().item() == 6
+
+
 def test_mutual_tls_from_the_environment(start_tls, connect, ca, monkeypatch):
     server = start_tls(tls_client_ca=ca.cert)
     monkeypatch.setenv("TELEMAT_TLS_CA", str(ca.cert))

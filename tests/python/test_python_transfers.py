@@ -14,13 +14,15 @@ B = whole_numbers(1301, 700, seed=1)
 MIB = 1 << 20
 
 
-@pytest.fixture
-def through(stack, connect):
-    """A new proxy to the servers, and a client of it."""
+@pytest.fixture(params=["", "ipv4:"], ids=["shortcut", "grpcio"])
+def through(request, stack, connect):
+    """A new proxy to the servers, and a client of it. Only grpcio knows of schemes."""
 
     def make(*servers, **options):
         proxy = stack.enter_context(LoopbackProxy(*(it.address for it in servers)))
-        return proxy, connect(proxy, resume_timeout=PATIENCE_SECONDS, **options)
+        return proxy, connect(
+            request.param + proxy.address, resume_timeout=PATIENCE_SECONDS, **options
+        )
 
     return make
 

@@ -2,17 +2,22 @@
 
 import contextlib
 import json
+import math
 import os
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import grpc
 
 from ._errors import Error, cancelled, decode_error, error, invalid
-from ._protocol import METHODS, Message, message_class
+from ._http2 import BrokenError, Http2
+from ._protocol import METHODS, Message, job_head, message_class, path_of
 from ._scope import Scope
 from ._settings import Settings, credentials_of
+from ._shortcut import Shortcut
+
+T = TypeVar("T")
 
 _ERROR = message_class("Error")
 _REQUESTS = {name: message_class(it.input_type.name) for name, it in METHODS.items()}
@@ -43,6 +48,9 @@ _SPREADING = {
 
 SMALLEST_CHUNK_BYTES = 64 << 10
 _PAUSE_SECONDS = 0.05
+_SOCKETS_OF_A_LINK = 5  # A job streams up to four operands and a result at once.
+# A thread that sleeps takes longer to wake than a small job takes to run.
+_SPIN_SECONDS = 4e-4 if (os.cpu_count() or 1) >= 4 else 0
 
 
 def request(method: str, **fields: Any) -> Message:
@@ -53,10 +61,11 @@ def request(method: str, **fields: Any) -> Message:
 
 
 class Link:
-    """One TCP connection."""
+    """One TCP connection of grpcio's, and the shortcut for its transfers."""
 
-    def __init__(self, channel: grpc.Channel) -> None:
+    def __init__(self, channel: grpc.Channel, shortcut: Shortcut) -> None:
         self.channel = channel
+        self.shortcut = shortcut
         self.chunk_bytes = SMALLEST_CHUNK_BYTES
         self._stubs: dict[str, Any] = {}
 
@@ -66,7 +75,7 @@ class Link:
             method = METHODS[name]
             sides = (method.client_streaming, method.server_streaming)
             make = getattr(self.channel, "_".join("stream" if it else "unary" for it in sides))
-            self._stubs[name] = make(f"/{method.containing_service.full_name}/{name}")
+            self._stubs[name] = make(path_of(name))
         return self._stubs[name]
 
 
@@ -85,11 +94,15 @@ class Connection:
         if settings.tls and settings.tls.server_name:
             options.append(("grpc.ssl_target_name_override", settings.tls.server_name))
         credentials = settings.tls and credentials_of(settings.tls)
+        plain = not (credentials or settings.use_proxy or spreading)
+        self._pipeline = Shortcut(address, self._metadata, 1 if plain else 0)
+        self._spins = False
         self._links = [
             Link(
                 grpc.secure_channel(address, credentials, options)
                 if credentials
-                else grpc.insecure_channel(address, options)
+                else grpc.insecure_channel(address, options),
+                Shortcut(address, self._metadata, _SOCKETS_OF_A_LINK if plain else 0),
             )
             for _ in range(1 if spreading else 1 + settings.connections)
         ]
@@ -99,6 +112,9 @@ class Connection:
         self.closed = True
         for link in self._links:
             link.channel.close()
+        if self.pid == os.getpid():
+            for shortcut in (self._pipeline, *(link.shortcut for link in self._links)):
+                shortcut.close()
 
     def check_usable(self) -> None:
         if self.closed:
@@ -130,6 +146,46 @@ class Connection:
         response = _RESPONSES[method].FromString(frame)
         self.instance = response.instance
         return response
+
+    def by_shortcut(
+        self, shortcut: Shortcut, work: Callable[[Http2], T], scope: Scope | None
+    ) -> T | None:
+        """None if the call is left to grpcio."""
+        self.check_usable()
+        timeout = self.settings.timeout
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        if (result := shortcut.attempt(work, scope, deadline)) is None:
+            self.check_usable()
+            if scope and scope.cancelled.is_set():
+                raise cancelled()
+            if time.monotonic() >= deadline:
+                raise self._too_late()
+        return result
+
+    def evaluate(self, sent: Message, scope: Scope | None) -> Message:
+        """`call` of an Execute that writes no id and no name."""
+
+        def work(http: Http2) -> Message:
+            if not http.in_call:
+                http.begin(path_of("Pipeline"))
+            frame = sent.SerializeToString()
+            http.send(job_head(len(frame)) + frame)
+            began = time.perf_counter()
+            if self._spins:
+                http.is_readable(_SPIN_SECONDS)
+            if (size := http.next_message()) is None:
+                raise BrokenError
+            self._spins = time.perf_counter() - began < 2 * _SPIN_SECONDS
+            return _RESPONSES["Pipeline"].FromString(http.read(size))
+
+        if answer := self.by_shortcut(self._pipeline, work, scope):
+            if answer.instance == self.instance:
+                [reply] = answer.replies
+                if reply.HasField("error"):
+                    raise decode_error(reply.error)
+                return reply.execute
+            self._pipeline.shun()
+        return self.call("Execute", sent, scope)
 
     def ask(self, method: str, **fields: Any) -> Message:
         """A call that is safe to repeat."""
@@ -178,9 +234,12 @@ class Connection:
             return error(code, "NO_CONNECTION", message)
         # The server may notice the deadline first, and cancel the call.
         if code == "DEADLINE_EXCEEDED" or late:
-            message = f"the call to {self.address} did not finish by its deadline"
-            return error("DEADLINE_EXCEEDED", "DEADLINE_EXCEEDED", message)
+            return self._too_late()
         return error(code, code, f"the call to {self.address} failed: {words}")
+
+    def _too_late(self) -> Error:
+        message = f"the call to {self.address} did not finish by its deadline"
+        return error("DEADLINE_EXCEEDED", "DEADLINE_EXCEEDED", message)
 
     def _advice(self, words: str) -> str:
         words = words.lower().replace("_", " ")

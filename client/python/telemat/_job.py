@@ -230,8 +230,12 @@ class Job:
             due = lease.due() if lease and not lease.loss else []
             for id in due:
                 sent.release.add(lease=lease and lease.name, id=id)
+            connection = self._session.connection
             try:
-                self._response = self._session.connection.call("Execute", sent, scope)
+                if self._write or self._written:
+                    self._response = connection.call("Execute", sent, scope)
+                else:
+                    self._response = connection.evaluate(sent, scope)
             except Error as failure:
                 if self._write and may_have_arrived(failure):
                     name = self._write[1]["name"]

@@ -24,6 +24,10 @@ METHODS: dict[str, Any] = {
 }
 
 
+def path_of(method: str) -> str:
+    return f"/{METHODS[method].containing_service.full_name}/{method}"
+
+
 def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"telemat.v1.{name}"))
 
@@ -50,13 +54,19 @@ def _varint(number: int) -> Iterator[int]:
     yield number
 
 
-def frame_chunk(offset: int, data: memoryview) -> bytes:
-    """A serialized UploadRequest."""
-    return bytes((2 << 3, *_varint(offset), 3 << 3 | 2, *_varint(len(data)))) + data
+def chunk_head(offset: int, size: int) -> bytes:
+    """What comes before the data in a serialized UploadRequest."""
+    return bytes((2 << 3, *_varint(offset), 3 << 3 | 2, *_varint(size)))
 
 
-def unframe_chunk(frame: bytes) -> tuple[int, memoryview]:
-    """The offset and the data of a serialized DownloadResponse."""
+def job_head(size: int) -> bytes:
+    """What makes a serialized ExecuteRequest of this size into a PipelineRequest."""
+    inner = bytes((2 << 3 | 2, *_varint(size)))
+    return bytes((1 << 3 | 2, *_varint(len(inner) + size))) + inner
+
+
+def find_chunk(frame: bytes) -> tuple[int, int, int]:
+    """For a serialized DownloadResponse, or its start: its offset, and its data's start and end."""
     at = 0
 
     def varint() -> int:
@@ -68,7 +78,7 @@ def unframe_chunk(frame: bytes) -> tuple[int, memoryview]:
             if frame[at - 1] < 128:
                 return number
 
-    offset, data = 0, memoryview(b"")
+    offset = start = end = 0
     while at < len(frame):
         field, kind = divmod(varint(), 8)
         if kind == 0:
@@ -77,6 +87,6 @@ def unframe_chunk(frame: bytes) -> tuple[int, memoryview]:
             continue
         size = varint() if kind == 2 else 8 if kind == 1 else 4
         if field == 3:
-            data = memoryview(frame)[at : at + size]
+            start, end = at, at + size
         at += size
-    return offset, data
+    return offset, start, end

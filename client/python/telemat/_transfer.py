@@ -12,15 +12,19 @@ import numpy as np
 from ._connection import SMALLEST_CHUNK_BYTES, Connection, Link, request
 from ._errors import Error, error
 from ._host import bytes_of
+from ._http2 import BrokenError, Http2
 from ._lease import Remote
-from ._protocol import frame_chunk, message_class, unframe_chunk
+from ._protocol import chunk_head, find_chunk, message_class, path_of
 from ._records import Progress
 from ._scope import Crew, Scope
 from ._types import NDArray, TensorType
 
+_Chunk = tuple[bytes, memoryview]  # The two parts of a message.
+_Arrived = Callable[[int, int], None]  # Takes an offset and a size.
 _UploadResponse = message_class("UploadResponse")
 
 _CHUNK_BYTES = 2 << 20
+_HEAD_BYTES = 1024  # A DownloadResponse's data starts well within this.
 _SHORTEST_STRIPE_BYTES = 1 << 20
 _QUICK_SECONDS, _SLOW_SECONDS = 0.1, 1
 
@@ -78,6 +82,7 @@ class Upload(_Transfer):
         header = {"tensor": remote.key(), "type": type._asdict(), "partial": True, **place}
         self._header = request("Upload", header=header).SerializeToString()
         self._begun = False
+        self._resumed = False
         self._gaps: collections.deque[tuple[int, int]] = collections.deque()
         self.confirmed_bytes = 0
 
@@ -86,7 +91,7 @@ class Upload(_Transfer):
             gaps = self._missing(scope) if self._begun else [(0, len(self._bytes))]
             if self.remote.settled:
                 break
-            self._begun = True
+            self._resumed, self._begun = self._begun, True
             # A stream that was cancelled may still hold the last queue.
             self._gaps = collections.deque(gaps)
             self._position = len(self._bytes) - sum(end - start for start, end in gaps)
@@ -105,10 +110,10 @@ class Upload(_Transfer):
         self.confirmed_bytes, self.remote.settled = state.received_bytes, state.complete
         return [(it.offset, it.offset + it.size_bytes) for it in state.missing]
 
-    def _chunks(self, link: Link, fail: Callable[[BaseException], None]) -> Iterator[bytes]:
-        """gRPC runs this on a thread of its own, and would only log an exception."""
+    def _chunks(self, link: Link, fail: Callable[[BaseException], None]) -> Iterator[_Chunk]:
+        """grpcio runs this on a thread of its own, and would only log an exception."""
         gaps, data = self._gaps, self._bytes.data
-        yield self._header
+        yield self._header, data[:0]
         while True:
             with self._lock:
                 if not gaps:
@@ -118,7 +123,7 @@ class Upload(_Transfer):
                 if end < last:
                     gaps.appendleft((end, last))
             began = time.monotonic()
-            yield frame_chunk(start, data[start:end])
+            yield chunk_head(start, end - start), data[start:end]
             # Only a whole chunk counts as progress, so on a slow link they have to be small.
             took = time.monotonic() - began
             if took > _SLOW_SECONDS:
@@ -134,23 +139,43 @@ class Upload(_Transfer):
     def _send(self, link: Link, scope: Scope) -> None:
         connection = self._route.connection
         failures: list[BaseException] = []
+        begun = False
 
         def fail(failure: BaseException) -> None:
             failures.append(failure)
             self._gaps.clear()
 
-        stub, chunks = link.stub("Upload").future, self._chunks(link, fail)
-        timeout = connection.settings.timeout
+        def directly(http: Http2) -> bytes:
+            nonlocal begun
+            begun = True
+            http.begin(path_of("Upload"))
+            for chunk in self._chunks(link, fail):
+                http.send(*chunk)
+            http.end_sending()
+            if (size := http.next_message()) is None:
+                raise BrokenError
+            reply = http.read(size)
+            if http.next_message() is not None:
+                raise BrokenError
+            return reply
+
         try:
-            with (
-                connection.translating(timeout),
-                scope.watching(connection.start(stub, chunks, timeout)) as call,
-            ):
-                reply = _UploadResponse.FromString(call.result())
+            reply = (
+                None if self._resumed else connection.by_shortcut(link.shortcut, directly, scope)
+            )
+            # If it broke off, `run` asks what is missing, or what is wrong.
+            if not begun:
+                stub, timeout = link.stub("Upload").future, connection.settings.timeout
+                frames = (head + data for head, data in self._chunks(link, fail))
+                with (
+                    connection.translating(timeout),
+                    scope.watching(connection.start(stub, frames, timeout)) as call,
+                ):
+                    reply = call.result()
         finally:
             if failures:
                 raise failures.pop()
-        if reply.complete:
+        if reply and _UploadResponse.FromString(reply).complete:
             self.remote.settled = True
 
 
@@ -173,42 +198,92 @@ class Download(_Transfer):
             self._route.crew.together(scope, [functools.partial(self._stripe, *it) for it in pairs])
 
     def follow(self, scope: Scope) -> None:
-        """For a result that is still being computed. The stripes take turns along it."""
+        """For a result that is still being computed. The stripes take turns along it. The bytes
+        count only if the job succeeds."""
         size = len(self._bytes)
         links = self._route.links(size // 2)
         turns = {"run_bytes": _CHUNK_BYTES, "stride_bytes": _CHUNK_BYTES * len(links)}
 
         def lane(number: int, scope: Scope) -> None:
-            fields = {"offset": number * _CHUNK_BYTES, **(turns if len(links) > 1 else {})}
-            self._receive(links[number], scope, lambda _: None, fields)
+            first = number * _CHUNK_BYTES
+            runs = range(first, size, turns["stride_bytes"])
+            fields = {"offset": first, **(turns if len(links) > 1 else {})}
+            counts: list[int] = []
+            self._receive_directly(
+                links[number], scope, lambda _, count: counts.append(count), fields
+            )
+            if sum(counts) < sum(min(_CHUNK_BYTES, size - at) for at in runs):
+                self._moved(-sum(counts))
+                self._receive(links[number], scope, lambda *_: None, fields)
 
         self._route.crew.together(scope, [functools.partial(lane, it) for it in range(len(links))])
         self._require(self._position == size)
         self._stripes = []
 
     def _stripe(self, link: Link, stripe: list[int], scope: Scope) -> None:
-        def reached(offset: int) -> None:
-            stripe[0] = offset
+        def arrived(offset: int, size: int) -> None:
+            stripe[0] = offset + size
 
-        fields = {"offset": stripe[0], "size_bytes": stripe[1] - stripe[0]}
-        self._receive(link, scope, reached, fields)
+        for receive in (self._receive_directly, self._receive):
+            if stripe[0] < stripe[1]:
+                fields = {"offset": stripe[0], "size_bytes": stripe[1] - stripe[0]}
+                receive(link, scope, arrived, fields)
         self._require(stripe[0] == stripe[1])
 
-    def _receive(
-        self, link: Link, scope: Scope, reached: Callable[[int], None], fields: dict[str, int]
-    ) -> None:
-        connection = self._route.connection
+    def _request(self, fields: dict[str, int]) -> bytes:
         sent = request("Download", tensor={"leased": self.remote.key()}, **fields)
+        return bytes(sent.SerializeToString())
+
+    def _receive(self, link: Link, scope: Scope, arrived: _Arrived, fields: dict[str, int]) -> None:
+        connection = self._route.connection
         stub, timeout = link.stub("Download"), connection.settings.timeout
         with (
             connection.translating(timeout),
-            scope.watching(connection.start(stub, sent.SerializeToString(), timeout)) as call,
+            scope.watching(connection.start(stub, self._request(fields), timeout)) as call,
         ):
             for frame in call:
-                offset, data = unframe_chunk(frame)
-                self._bytes[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
-                reached(offset + len(data))
-                self._moved(len(data))
+                offset, start, end = find_chunk(frame)
+                self._bytes[offset : offset + end - start] = np.frombuffer(frame, np.uint8)[
+                    start:end
+                ]
+                arrived(offset, end - start)
+                self._moved(end - start)
+
+    def _receive_directly(
+        self, link: Link, scope: Scope, arrived: _Arrived, fields: dict[str, int]
+    ) -> None:
+        """It may stop short, and does not say why."""
+        failures: list[OSError] = []
+
+        def work(http: Http2) -> None:
+            http.begin(path_of("Download"))
+            http.send(self._request(fields))
+            http.end_sending()
+            least = fields["offset"]
+            while (size := http.next_message()) is not None:
+                head = http.read(min(size, _HEAD_BYTES))
+                try:
+                    offset, start, end = find_chunk(head)
+                except IndexError:
+                    raise BrokenError from None
+                target = self._bytes.data[offset : offset + end - start]
+                if offset < least or len(target) != end - start or end > size:
+                    raise BrokenError
+                early = head[start:end]
+                target[: len(early)] = early
+                http.read_into(target[len(early) :])
+                http.read(size - max(end, len(head)))
+                least = offset + len(target)
+                arrived(offset, len(target))
+                try:
+                    self._moved(len(target))
+                except OSError as failure:  # The listener's, which must not pass for the socket's.
+                    failures.append(failure)
+                    raise BrokenError from None
+
+        self._route.connection.by_shortcut(link.shortcut, work, scope)
+        if failures:
+            raise failures.pop()
 
     @staticmethod
     def _require(whole: bool) -> None:
