@@ -44,20 +44,21 @@ bool used(const Bench& bench, std::string_view method) {
   return std::ranges::count(bench.last_job.methods, method) > 0;
 }
 
-void run_float32(Bench& bench, Precision precision) {
+void run_float32(Bench& bench, Precision judged) {
   const std::int64_t side = 8192 / bench.settings.shrink;
   std::vector<float> a = random_values<float>(side * side, 1);
   const std::vector<float> b = random_values<float>(side * side, 2);
-  const auto measure = [&](const std::string& name) {
+  const auto measure = [&](const std::string& name, Precision precision) {
     Factors factors = square_factors(bench, a, b, side);
     const double seconds = factors.settled_seconds(bench, precision);
-    require(is_product(factors.last.array(), a, b, 0, 1e-6), name);
+    require(is_product(factors.last.array(), a, b, 0, precision == Precision::kTf32 ? 1e-3 : 1e-6),
+            name);
     report(bench, name, 2 * std::pow(side, 3), seconds);
   };
-  measure("uniform");
-  if (precision != Precision::kFull) return;
+  measure("uniform", judged);
+  if (judged == Precision::kFast) return measure("tf32", Precision::kTf32);
   for (std::int64_t row = 0; row < side; ++row) a[row * side] = 1e-40F;
-  measure("a subnormal in each row");
+  measure("a subnormal in each row", judged);
 }
 
 template <class T>

@@ -8,7 +8,7 @@ import pytest
 import telemat
 from backends import BACKENDS
 
-PARTS = {"full": "bfloat16x3", "fast": "float16x2", "native": "cublaslt"}
+PARTS = {"full": "bfloat16x3", "fast": "float16x2", "native": "cublaslt", "tf32": "cublaslt"}
 NO_PRODUCTS = {"map", "reduce"}
 SIDE = 1536
 
@@ -109,6 +109,19 @@ def test_full_is_as_accurate_as_sgemm(hopper, kind, size):
 def test_fast_is_within_twice_sgemm_by_norm(hopper, kind, size):
     (fast, _), (sgemm, _) = hopper.errors(kind, size, "fast", "native")
     assert fast <= 2 * sgemm
+
+
+@pytest.mark.parametrize("kind", ["normal", "positive"])
+def test_tf32_keeps_11_bits(hopper, kind):
+    [(_, worst)] = hopper.errors(kind, (2048, 2048, 8192), "tf32")
+    assert worst < 2**-9
+
+
+def test_fast_keeps_22_bits_of_elements_near_their_neighbours(hopper):
+    a = np.asarray(hopper.normal(SIDE, SIDE) * hopper.scales(SIDE, SIDE) ** 0.5)
+    got = hopper.product(a, np.eye(SIDE, dtype=np.float32), {"float16x2"}, "fast")
+    greatest = abs(a).reshape(SIDE, -1, 64).max(axis=2).repeat(64, axis=1)
+    assert (abs(got - a) <= np.maximum(2**-22 * abs(a), 2**-39 * greatest)).all()
 
 
 def test_the_identity_and_permutations_change_no_bit(hopper, rng):

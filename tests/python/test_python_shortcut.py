@@ -137,18 +137,42 @@ def test_an_answer_from_another_server_is_not_taken(start_server, connect, stack
 
 def test_a_timeout_error_from_a_signal_ends_the_job(start_server, connect):
     def ring(*_):
-        raise TimeoutError("the caller's own")
+        raise TimeoutError("timed out")
 
     gpu = connect(start_server())
     before = signal.signal(signal.SIGALRM, ring)
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.3)
-        with pytest.raises(TimeoutError, match="own"):
+        with pytest.raises(TimeoutError, match="timed out"):
             endless(gpu).get()
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     wait_for(lambda: holdings(gpu)["jobs"], 0)
+
+
+def test_a_socket_that_was_not_cleared_up_is_not_used_again(start_server, connect, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    gpu = connect(start_server())
+    assert gpu.eye(1).sum().item() == 1
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(_http2.Http2, "next_message", interrupt)
+        patch.setattr(_shortcut._Slot, "abort", interrupt)
+        gpu.eye(9).sum().item()
+    wait_for(lambda: finished_jobs(gpu), 2)
+    assert [gpu.eye(n).sum().item() for n in (2, 3, 4)] == [2, 3, 4]
+
+
+def test_a_restart_is_not_taken_for_another_server(start_server, connect, monkeypatch, by_grpcio):
+    monkeypatch.setattr(_shortcut, "_STALE_SECONDS", 0)
+    server = start_server()
+    gpu = connect(server)
+    assert gpu.eye(2).sum().item() == 2
+    server.restart()
+    assert gpu.eye(3).sum().item() == 3
+    assert "Execute" not in by_grpcio
 
 
 def test_a_listeners_os_error_ends_the_call(gpu, server, connect):

@@ -1,6 +1,7 @@
 """The channels to one address: calls, their errors, and how long they are tried again."""
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -96,6 +97,7 @@ class Connection:
         credentials = settings.tls and credentials_of(settings.tls)
         plain = not (credentials or settings.use_proxy or spreading)
         self._pipeline = Shortcut(address, self._metadata, 1 if plain else 0)
+        self._tags = itertools.count(1)
         self._spins = False
         self._links = [
             Link(
@@ -164,28 +166,37 @@ class Connection:
 
     def evaluate(self, sent: Message, scope: Scope | None) -> Message:
         """`call` of an Execute that writes no id and no name."""
+        tag, began, timeout = next(self._tags), time.monotonic(), self.settings.timeout
 
         def work(http: Http2) -> Message:
             if not http.in_call:
                 http.begin(path_of("Pipeline"))
             frame = sent.SerializeToString()
-            http.send(job_head(len(frame)) + frame)
-            began = time.perf_counter()
+            http.send(job_head(tag, len(frame)) + frame)
+            sent_at = time.perf_counter()
             if self._spins:
                 http.is_readable(_SPIN_SECONDS)
             if (size := http.next_message()) is None:
                 raise BrokenError
-            self._spins = time.perf_counter() - began < 2 * _SPIN_SECONDS
-            return _RESPONSES["Pipeline"].FromString(http.read(size))
+            self._spins = time.perf_counter() - sent_at < 2 * _SPIN_SECONDS
+            answer = _RESPONSES["Pipeline"].FromString(http.read(size))
+            if len(answer.replies) != 1 or answer.replies[0].tag != tag:
+                raise BrokenError
+            return answer
+
+        def time_left() -> float | None:
+            return None if timeout is None else began + timeout - time.monotonic()
 
         if answer := self.by_shortcut(self._pipeline, work, scope):
+            if answer.instance != self.instance:  # The server may only have restarted.
+                self.call("GetStatus", request("GetStatus"), scope, time_left())
             if answer.instance == self.instance:
-                [reply] = answer.replies
+                reply = answer.replies[0]
                 if reply.HasField("error"):
                     raise decode_error(reply.error)
                 return reply.execute
             self._pipeline.shun()
-        return self.call("Execute", sent, scope)
+        return self.call("Execute", sent, scope, time_left())
 
     def ask(self, method: str, **fields: Any) -> Message:
         """A call that is safe to repeat."""

@@ -9,6 +9,7 @@ import math
 import socket
 import struct
 import time
+import traceback
 from collections.abc import Sequence
 
 _DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GO_AWAY, _WINDOW = 0, 1, 3, 4, 6, 7, 8
@@ -32,10 +33,10 @@ class BrokenError(Exception):
 
 
 def is_breakage(failure: BaseException) -> bool:
-    """Whether it is the socket's or the peer's. A signal's handler may raise a TimeoutError too."""
-    return isinstance(failure, BrokenError) or (
-        isinstance(failure, OSError) and (bool(failure.errno) or failure.args == ("timed out",))
-    )
+    """Whether the socket or the peer caused it. Any signal's handler may raise an OSError too."""
+    frame, _ = list(traceback.walk_tb(failure.__traceback__))[-1]
+    ours = frame.f_globals.get("__name__") in (__name__, socket.__name__)
+    return isinstance(failure, BrokenError) or (ours and isinstance(failure, OSError))
 
 
 def _frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:

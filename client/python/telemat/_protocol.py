@@ -59,9 +59,9 @@ def chunk_head(offset: int, size: int) -> bytes:
     return bytes((2 << 3, *_varint(offset), 3 << 3 | 2, *_varint(size)))
 
 
-def job_head(size: int) -> bytes:
+def job_head(tag: int, size: int) -> bytes:
     """What makes a serialized ExecuteRequest of this size into a PipelineRequest."""
-    inner = bytes((2 << 3 | 2, *_varint(size)))
+    inner = bytes((1 << 3, *_varint(tag), 2 << 3 | 2, *_varint(size)))
     return bytes((1 << 3 | 2, *_varint(len(inner) + size))) + inner
 
 

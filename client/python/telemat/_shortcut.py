@@ -25,7 +25,7 @@ class _Slot:
 
     def __init__(self) -> None:
         self.http: Http2 | None = None
-        self.last_use = 0.0
+        self.reusable_until = 0.0
 
     def abort(self) -> None:
         """Cancels its call, even if a forked process has the socket too."""
@@ -66,7 +66,9 @@ class Shortcut:
         except IndexError:
             return None
         try:
-            if slot.http is None or slot.http.going_away or now - slot.last_use > _STALE_SECONDS:
+            # Only success makes it reusable, since a second signal can skip any clearing up.
+            stale, slot.reusable_until = now >= slot.reusable_until, 0
+            if stale or slot.http is None or slot.http.going_away:
                 slot.abort()
                 slot.http = self._open(deadline)
             if (http := slot.http) is None or self._rests_until == math.inf:
@@ -78,7 +80,7 @@ class Shortcut:
                 with scope.watching(_Use(http)) as use:
                     result = work(http)
                     use.http = None
-            slot.last_use = time.monotonic()
+            slot.reusable_until = time.monotonic() + _STALE_SECONDS
             return result
         except BaseException as failure:
             slot.abort()
@@ -90,24 +92,25 @@ class Shortcut:
         finally:
             self._free.append(slot)
 
-    def shun(self) -> None:
-        """For sockets that have led somewhere else than grpcio's."""
-        self._rest(_LONG_REST_SECONDS)
-
-    def close(self) -> None:
-        self._rest(math.inf)
+    def close(self, seconds: float = math.inf) -> None:
+        self._rest(seconds)
         for slot in self._slots:
             slot.abort()
 
-    def _open(self, deadline: float) -> Http2 | None:
+    def shun(self) -> None:
+        """For sockets that have led somewhere else than grpcio's."""
+        self.close(_LONG_REST_SECONDS)
+
+    def _open(self, deadline: float) -> Http2:
         try:
             return Http2(*self._place, self._headers, deadline)
-        except (OSError, UnicodeError) as failure:
-            if not isinstance(failure, ConnectionRefusedError) and time.monotonic() < deadline:
+        except OSError as failure:
+            refused = isinstance(failure, ConnectionRefusedError)
+            if is_breakage(failure) and not refused and time.monotonic() < deadline:
                 self._rest(_LONG_REST_SECONDS)
-            if isinstance(failure, OSError):
-                raise
-            return None
+            raise
+        except UnicodeError:  # The resolver's word for a host that it cannot encode.
+            raise BrokenError from None
 
     def _rest(self, seconds: float) -> None:
         self._rests_until = max(self._rests_until, time.monotonic() + seconds)

@@ -253,7 +253,6 @@ class Download(_Transfer):
         self, link: Link, scope: Scope, arrived: _Arrived, fields: dict[str, int]
     ) -> None:
         """It may stop short, and does not say why."""
-        failures: list[OSError] = []
 
         def work(http: Http2) -> None:
             http.begin(path_of("Download"))
@@ -275,15 +274,9 @@ class Download(_Transfer):
                 http.read(size - max(end, len(head)))
                 least = offset + len(target)
                 arrived(offset, len(target))
-                try:
-                    self._moved(len(target))
-                except OSError as failure:  # The listener's, which must not pass for the socket's.
-                    failures.append(failure)
-                    raise BrokenError from None
+                self._moved(len(target))
 
         self._route.connection.by_shortcut(link.shortcut, work, scope)
-        if failures:
-            raise failures.pop()
 
     @staticmethod
     def _require(whole: bool) -> None:
