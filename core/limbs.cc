@@ -23,6 +23,9 @@ constexpr double kGatherSecondsPerElement = 12e-12;
 constexpr double kOtherLaunchSeconds = 9e-6;
 constexpr double kInt64Slowdown = 4;  ///< Of the tiled kernel.
 
+/// Under this, either way takes some 25 us, which is mostly launches, and the model cannot tell.
+constexpr double kFewestFloatOperations = 1.5e9;
+
 /// Hours of work. Far beyond it, the geometry's sizes could overflow.
 constexpr double kMostOperations = 1e18;
 
@@ -144,6 +147,7 @@ bool limbs_pay(const Launch& product, const Rates& rates) {
         static_cast<double>(round_up(*length, length < size - 3 ? 1 : LimbGeometry::kBandSides));
   }
   if (padded > kMostOperations) return false;
+  if (is_float(product.output.dtype) && operations < kFewestFloatOperations) return false;
   double rate = is_float(product.output.dtype) ? rates.float32_flops : rates.integer_ops;
   if (product.output.dtype == DType::kInt64) rate /= kInt64Slowdown;
   return limb_seconds(with_limbs(product, rates), rates) < kOtherLaunchSeconds + operations / rate;

@@ -63,6 +63,7 @@ TEST(LimbPlans, LeaveSmallAndThinProducts) {
                                               {16384, 64, 16384},
                                               {16384, 16384, 8},
                                               {4095, 4097, 129},
+                                              {1000, 1824, 168},
                                               {50'000, 64, 64, 64}}) {
     EXPECT_FALSE(PlannedProduct{size}.takes_limbs()) << ::testing::PrintToString(size);
   }
