@@ -215,8 +215,9 @@ class LimbProducts : public BackendTest {
                      {all});
     }
     const Launch launch = launch_of<T>({.m = 9, .n = 40, .k = 300}, Precision::kFull);
-    for (std::size_t pair = 0; pair < sizeof(T) * sizeof(T); ++pair) {
-      const std::array limbs{1 + pair / sizeof(T), 1 + pair % sizeof(T), std::size_t{1}};
+    const int most = limb_count(launch);
+    for (int pair = 0; pair < most * most; ++pair) {
+      const std::array limbs{1 + pair / most, 1 + pair % most, 1};
       const auto next = [&](std::size_t buffer) {
         return within(std::int64_t{1} << (8 * limbs.at(buffer) - 2));
       };
