@@ -15,8 +15,7 @@ using namespace std::chrono_literals;
 constexpr auto kReleaseDelay = 10ms;
 constexpr auto kRetryDelay = 250ms;
 constexpr auto kCloseDeadline = 1s;
-/// A call may be what finds its connection broken. There is no pause, as the server may be gone.
-constexpr int kCloseAttempts = 3;
+constexpr auto kClosePause = 10ms;
 /// With the retired ids that a job adds, this is well under the 65,536 that a server takes.
 constexpr std::size_t kMostReleasesAtOnce = 8192;
 
@@ -57,11 +56,14 @@ void Lease::close() {
   v1::CloseLeaseRequest request;
   request.set_lease(id_);
   v1::CloseLeaseResponse response;
-  // If all of them fail, the lease lapses.
+  // For a moment after a connection breaks, calls still go to it. Once a new one has failed too,
+  // the server is gone, or else the lease lapses.
   const CallOptions options{.until = Clock::now() + kCloseDeadline};
-  for (int attempt = 0; attempt < kCloseAttempts; ++attempt) {
-    const Status status = connection_->call("TensorService/CloseLease", request, response, options);
-    if (!absl::IsUnavailable(status)) return;
+  while (has_reason(connection_->call("TensorService/CloseLease", request, response, options),
+                    reason::kNoConnection) &&
+         connection_->control()->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE &&
+         Clock::now() < options.until) {
+    std::this_thread::sleep_for(kClosePause);
   }
 }
 

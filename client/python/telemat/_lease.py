@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ._connection import Connection, request
+from ._connection import Connection, may_have_arrived, request
 from ._errors import Error
 from ._protocol import duration
 
 _GATHER_SECONDS = 0.02  # The next job may carry a release before the thread has to.
 _CLOSE_SECONDS = 2
-_CLOSE_ATTEMPTS = 3  # A call may be what finds its connection broken.
+_CLOSE_PAUSE_SECONDS = 0.01
 _MOST_RELEASES = 4096
 
 
@@ -101,15 +101,17 @@ class Keeper:
         return opened.lease, opened.instance
 
     def give_up(self, lease: Lease, timeout: float) -> None:
+        """For a moment after a connection breaks, calls still go to it. Once a new one has failed
+        too, the server is gone."""
         sent, until = request("CloseLease", lease=lease.name), time.monotonic() + timeout
-        for attempts_left in reversed(range(_CLOSE_ATTEMPTS)):
+        while (left := until - time.monotonic()) > 0:
             try:
-                self.connection.call("CloseLease", sent, None, until - time.monotonic())
-            except Error as failure:
-                if failure.code != "UNAVAILABLE" or not attempts_left:
-                    raise
-            else:
+                self.connection.call("CloseLease", sent, None, left)
                 return
+            except Error as failure:
+                if failure.reason != "NO_CONNECTION" or not may_have_arrived(failure):
+                    raise
+            time.sleep(_CLOSE_PAUSE_SECONDS)
 
     def renew(self, lease: Lease, timeout: float | None = None) -> None:
         """Also releases what is due. Notes it in `lease.loss` if the lease is gone."""
