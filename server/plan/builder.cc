@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::size_t kMostSteps = std::size_t{1} << 18;
 constexpr std::size_t kMostGroupNodes = std::size_t{1} << 19;
+/// Each cut for a panel gives a step or more, and no operation lists its panels more than twice.
+constexpr std::size_t kMostPanels = 2 * kMostSteps;
 
 /// Longer copies are cut, so that they start on the first rows and other jobs get in between.
 constexpr std::size_t kLongestCopyBytes = std::size_t{32} << 20;
@@ -259,6 +261,20 @@ void PlanBuilder::append(Step step) {
   spend(2);
 }
 
+std::vector<Tile> PlanBuilder::panels(Tile range, std::size_t bytes_per_index,
+                                      std::size_t most_bytes) {
+  const std::int64_t length = panel_length(range.length, bytes_per_index, most_bytes);
+  if (length == range.length) return {range};
+  const auto cuts = std::min<std::size_t>((range.length - 1) / length, kMostPanels + 1);
+  panels_ += cuts;
+  if (!affords(panels_ > kMostPanels ? 0 : cuts / 8)) return {range};
+  std::vector<Tile> tiles;
+  for (std::int64_t first = range.first; first < range.end(); first += tiles.back().length) {
+    tiles.push_back({first, std::min(length, range.end() - first)});
+  }
+  return tiles;
+}
+
 bool PlanBuilder::admits(const TensorType& type) {
   if (type.size_bytes() > setting_.value_bytes) {
     refusal_.Update(error(reason::kOutOfMemory, "the job must hold ", to_string(type),
@@ -279,7 +295,7 @@ Status PlanBuilder::status() const {
     return absl::CancelledError();
   }
   RETURN_IF_ERROR(refusal_);
-  if (plan_.steps.size() > kMostSteps || group_nodes_ > kMostGroupNodes) {
+  if (plan_.steps.size() > kMostSteps || group_nodes_ > kMostGroupNodes || panels_ > kMostPanels) {
     return error(reason::kLimitExceeded, "the job has over ", kMostSteps, " steps, or over ",
                  kMostGroupNodes, " fused operations in them; send it in parts");
   }

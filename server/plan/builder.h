@@ -65,6 +65,10 @@ class PlanBuilder {
   /// `greatest` is one int64, as RangeCheck::verdict takes it.
   void check(const View& greatest, RangeCheck check);
 
+  /// Cuts `range` into tiles of at most `most_bytes`, or of one index if that is larger. If no plan
+  /// could have steps for so many, this one is refused, and a refused plan gets the range whole.
+  std::vector<Tile> panels(Tile range, std::size_t bytes_per_index, std::size_t most_bytes);
+
   /// Whether the job could hold a value of this type. If not, the plan is refused.
   bool admits(const TensorType& type);
   /// Counts the planner's own work, towards PlanSetting::most_work.
@@ -95,6 +99,7 @@ class PlanBuilder {
   Plan plan_;
   Status refusal_;
   std::size_t work_ = 0;
+  std::size_t panels_ = 0;
   std::size_t group_nodes_ = 0;                                 ///< In all the steps.
   std::vector<History> histories_;                              ///< By buffer.
   std::map<std::pair<BufferId, std::size_t>, BufferId> twins_;  ///< By buffer and device.

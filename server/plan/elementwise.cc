@@ -52,8 +52,7 @@ class Elementwise {
     }
     std::vector<Box> boxes{all};
     if (streamed_bytes > 0) {
-      boxes =
-          out_.split.panels(out_.type.shape, part, streamed_bytes, plan_.setting().panel_bytes());
+      boxes = out_.split.panels(plan_, out_.type.shape, part, streamed_bytes);
     }
     return {boxes.size(), [=, this](std::size_t round) -> Work::Rest {
               const Box& box = boxes[round];

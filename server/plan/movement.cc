@@ -93,8 +93,7 @@ Spread resplit(PlanBuilder& plan, const Spread& tensor, const Split& split) {
   const bool in_slabs = !tensor.split.is_cut() || tensor.split.axis == split.axis;
   std::vector<Work> shares;
   for (std::size_t part = 0; part < split.parts.size(); ++part) {
-    const std::vector<Box> boxes =
-        split.panels(shape, part, size_of(tensor.type.dtype), plan.setting().panel_bytes());
+    const std::vector<Box> boxes = split.panels(plan, shape, part, size_of(tensor.type.dtype));
     shares.push_back({boxes.size(), [&, part, boxes](std::size_t round) -> Work::Rest {
                         const View to = slice(out.views[part], within(boxes[round], out.box(part)));
                         if (in_slabs) {

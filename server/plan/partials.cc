@@ -87,7 +87,7 @@ Spread merge_partials(PlanBuilder& plan, const Partials& partials) {
   std::vector<std::vector<Box>> panels;
   std::size_t rounds = 0;
   for (std::size_t owner = 0; owner < owners.parts.size(); ++owner) {
-    panels.push_back(owners.panels(shape, owner, gathered_bytes(partials), setting.panel_bytes()));
+    panels.push_back(owners.panels(plan, shape, owner, gathered_bytes(partials)));
     rounds = std::max(rounds, panels.back().size());
   }
 

@@ -118,7 +118,7 @@ class ProductPlanner {
     for (std::size_t i = 0; i < tensor.views.size(); ++i) {
       const Tile common = overlap(wanted[axis], tensor.box((part + i) % tensor.views.size())[axis]);
       if (common.length <= 0) continue;
-      for (const Tile& range : panels(common, index_bytes, plan_.setting().panel_bytes())) {
+      for (const Tile& range : plan_.panels(common, index_bytes, plan_.setting().panel_bytes())) {
         boxes.emplace_back(box)[use.axes[axis]] = range;
       }
     }

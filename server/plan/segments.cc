@@ -17,7 +17,8 @@ std::int64_t most_rows(std::int64_t segments) {
 }
 
 /// The runs of rows that are each summed by one launch, where they lie.
-std::vector<Part> runs_of(const PlanSetting& setting, const Spread& rows, std::int64_t segments) {
+std::vector<Part> runs_of(PlanBuilder& plan, const Spread& rows, std::int64_t segments) {
+  const PlanSetting& setting = plan.setting();
   Split split = rows.split;
   if (split.is_cut() ? split.axis != 0 : setting.crowded) {
     const Shape& shape = rows.type.shape;
@@ -26,7 +27,7 @@ std::vector<Part> runs_of(const PlanSetting& setting, const Spread& rows, std::i
   }
   std::vector<Part> runs;
   for (const Part& part : split.parts) {
-    for (const Tile& range : panels(part.range, 1, most_rows(segments))) {
+    for (const Tile& range : plan.panels(part.range, 1, most_rows(segments))) {
       runs.push_back({part.device, range});
     }
   }
@@ -132,7 +133,7 @@ Spread plan_segment_sum(PlanBuilder& plan, const Spread& rows, const Spread& lab
   const std::int64_t segments = type.shape[0];
   const TensorType table{type.dtype, {segments, type.elements() / segments}};
   const Spread matrix = reshaped(plan, rows, {rows.type.shape[0], table.shape[1]});
-  const std::vector<Part> runs = runs_of(plan.setting(), matrix, segments);
+  const std::vector<Part> runs = runs_of(plan, matrix, segments);
   if (runs.size() == 1) {
     const View out = plan.allocate(runs[0].device, table);
     sum_run(plan, matrix, labels, runs[0], whole(table.shape), out);

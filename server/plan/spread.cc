@@ -31,14 +31,15 @@ Box Split::box(const Shape& shape, std::size_t part) const {
   return result;
 }
 
-std::vector<Box> Split::panels(const Shape& shape, std::size_t part, std::size_t each_bytes,
-                               std::size_t most_bytes) const {
+std::vector<Box> Split::panels(PlanBuilder& plan, const Shape& shape, std::size_t part,
+                               std::size_t each_bytes) const {
+  const std::size_t most_bytes = plan.setting().panel_bytes();
   std::vector<Box> boxes{box(shape, part)};
   std::size_t index_bytes = each_bytes * element_count(shape);
   for (const std::size_t along : with_outermost(all_axes(shape.size()), axis)) {
     index_bytes /= shape[along];
     for (const Box& larger : std::exchange(boxes, {})) {
-      for (const Tile& range : telemat::panels(larger[along], index_bytes, most_bytes)) {
+      for (const Tile& range : plan.panels(larger[along], index_bytes, most_bytes)) {
         boxes.emplace_back(larger)[along] = range;
       }
     }

@@ -27,10 +27,10 @@ struct Split {
   bool is_cut() const { return parts.size() > 1; }
   std::vector<std::size_t> devices() const;
   Box box(const Shape& shape, std::size_t part) const;
-  /// The part's box in pieces of about `most_bytes`, if each index of `shape` takes `each_bytes`.
+  /// The part's box in pieces of about a panel, if each index of `shape` takes `each_bytes`.
   /// Each is one run of the part, if that is laid out with `axis` outermost.
-  std::vector<Box> panels(const Shape& shape, std::size_t part, std::size_t each_bytes,
-                          std::size_t most_bytes) const;
+  std::vector<Box> panels(PlanBuilder& plan, const Shape& shape, std::size_t part,
+                          std::size_t each_bytes) const;
 };
 
 /// A value of a program. One that is on the server is cut by rows or not at all, but a transpose

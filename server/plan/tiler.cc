@@ -77,15 +77,13 @@ std::vector<Tile> share_out(std::int64_t length, std::size_t shares) {
   return tiles;
 }
 
-std::vector<Tile> panels(Tile range, std::size_t bytes_per_index, std::size_t most_bytes) {
+std::int64_t panel_length(std::int64_t length, std::size_t bytes_per_index,
+                          std::size_t most_bytes) {
   const auto most =
       static_cast<std::int64_t>(std::max<std::size_t>(most_bytes / bytes_per_index, 1));
-  if (range.length <= most) return {range};
+  if (length <= most) return length;
   const std::int64_t granule = granule_for(most);
-  std::vector<Tile> tiles =
-      tile(range.length, ceil_div(range.length, most / granule * granule), granule);
-  for (Tile& each : tiles) each.first += range.first;
-  return tiles;
+  return round_up(ceil_div(length, ceil_div(length, most / granule * granule)), granule);
 }
 
 std::int64_t row_count(const TensorType& type) { return type.shape.empty() ? 1 : type.shape[0]; }

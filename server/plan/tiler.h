@@ -37,8 +37,8 @@ std::vector<Tile> tile(std::int64_t length, std::int64_t pieces, std::int64_t gr
 /// Cuts [0, length) into `shares` near-equal tiles, or into single indices if there are too few.
 std::vector<Tile> share_out(std::int64_t length, std::size_t shares);
 
-/// Cuts `range` into tiles of at most `most_bytes`, or of one index if that is larger.
-std::vector<Tile> panels(Tile range, std::size_t bytes_per_index, std::size_t most_bytes);
+/// The length of near-equal tiles of at most `most_bytes`, or 1 if one index is larger.
+std::int64_t panel_length(std::int64_t length, std::size_t bytes_per_index, std::size_t most_bytes);
 
 /// The rows of a tensor; one if it has no axes.
 std::int64_t row_count(const TensorType& type);

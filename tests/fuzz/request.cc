@@ -24,6 +24,13 @@ constexpr Rates kGpuRates{.memory_bytes_per_second = 3e12,
                           .slice_seconds = 4e-3,
                           .in_place_bytes = std::size_t{1} << 20};
 
+constexpr Rates kHopperRates = [] {
+  Rates rates = kGpuRates;
+  rates.limb_multiprocessors = 132;
+  rates.limb_flops = 9e14;
+  return rates;
+}();
+
 struct Machine {
   std::size_t devices;
   std::size_t device_bytes;
@@ -32,7 +39,7 @@ struct Machine {
 };
 
 constexpr Machine kMachines[] = {{1, std::size_t{64} << 30, kGpuRates},
-                                 {4, std::size_t{64} << 30, kGpuRates},
+                                 {4, std::size_t{64} << 30, kHopperRates},
                                  {4, std::size_t{4} << 20, Rates{}, true}};
 
 /// A leased id says where its tensor is: the low two bits give the device, and the next three

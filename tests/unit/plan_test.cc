@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "core/shape.h"
+#include "server/plan/tiler.h"
 #include "tests/support/programs.h"
 
 namespace telemat::testing {
@@ -82,6 +83,22 @@ TEST(Plan, AResultLargerThanTheDeviceIsRefusedBeforeItIsSliced) {
   const InputSite site{{{0, {0, type.size_bytes()}}}};
   const PlanSetting setting{.inputs = {site, site}, .value_bytes = 1 << 30};
   EXPECT_EQ(reason_in(make_plan(program, types, setting)), "OUT_OF_MEMORY");
+}
+
+TEST(Plan, MorePanelsThanAPlanHasStepsAreRefusedBeforeTheyAreListed) {
+  constexpr std::int64_t kLong = std::int64_t{1} << 44;
+  const auto refusal = [](const Operation& operation, const TensorType& a, const TensorType& b) {
+    const Program program = one_node(operation, {resident(a), resident(b)}, kKept);
+    const PlanSetting setting{.rates = std::vector<Rates>(4),
+                              .inputs = {{even_extents(a, 2)}, {even_extents(b, 4)}},
+                              .spread_over = {0, 1, 2, 3},
+                              .device_bytes = 4 << 20};
+    return reason_in(make_plan(program, must(infer(program, {{a}, {b}})), setting));
+  };
+  EXPECT_EQ(refusal(MatMulOptions{}, {kF32, {8, kLong}}, {kF32, {kLong, 8}}), "LIMIT_EXCEEDED");
+  for (const Shape& shape : {Shape{kLong}, Shape{1 << 12, 1 << 14, 1 << 20}}) {
+    EXPECT_EQ(refusal(ElementwiseOp::kAdd, {kF32, shape}, {kF32, shape}), "LIMIT_EXCEEDED");
+  }
 }
 
 constexpr Rates kInPlace{.in_place_bytes = 1 << 20};
