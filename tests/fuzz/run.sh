@@ -15,6 +15,10 @@ targets=("${@:3}")
 export ASAN_OPTIONS=${ASAN_OPTIONS:-malloc_context_size=2}:allow_addr2line=1:external_symbolizer_path=/usr/bin/addr2line
 export UBSAN_OPTIONS=print_stacktrace=1:$ASAN_OPTIONS
 
+# Addresses steer libFuzzer, so only fixed ones make a run repeatable. Some containers forbid them.
+launcher=(env)
+if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
+
 # Requests are paragraphs in protobuf's text format. Other seeds are lines, with printf's escapes.
 write_seeds() {
   local target=$1 folder=$2 seed count=0
@@ -38,12 +42,14 @@ for target in "${targets[@]}"; do
   mkdir -p "$work/seeds" "$work/corpus"
   write_seeds "$target" "$work/seeds"
   if [ -n "$seconds" ]; then
-    options=("-max_total_time=$seconds" -entropic_scale_per_exec_time=1 "$work/corpus")
+    options=("-max_total_time=$seconds" -entropic_scale_per_exec_time=1 "$work/corpus" "$work/seeds")
   else
-    options=(-seed=1 "-runs=${runs[$target]}" -reload=0)
+    # A folder's order depends on the file system, so the seeds are listed.
+    options=(-seed=1 "-runs=${runs[$target]}" -reload=0
+      "-seed_inputs=$(printf '%s\n' "$work"/seeds/* | LC_ALL=C sort | paste -sd,)")
   fi
-  if ! "$build/bin/telemat-fuzz-$target" -max_len=1024 -timeout=60 -print_funcs=0 "-dict=$here/words/$target.txt" \
-    "-artifact_prefix=$work/" "${options[@]}" "$work/seeds" >"$work/log" 2>&1; then
+  if ! "${launcher[@]}" "$build/bin/telemat-fuzz-$target" -max_len=1024 -timeout=60 -print_funcs=0 \
+    "-dict=$here/words/$target.txt" "-artifact_prefix=$work/" "${options[@]}" >"$work/log" 2>&1; then
     tail -n 80 "$work/log"
     exit 1
   fi
