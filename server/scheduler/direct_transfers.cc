@@ -75,6 +75,7 @@ Status DirectTransfers::retire() {
       const auto& [copy, ranges, use, event] = route.pieces.front();
       ASSIGN_OR_RETURN(const bool reached, event->reached());
       if (!reached) break;
+      route.stall = {};
       if (--copy->queued_pieces == 0) review(*copy);
       if (!copy->upload) continue;
       for (const ByteRange& range : ranges) copy->value->land(range);
@@ -218,6 +219,12 @@ bool DirectTransfers::abort(const Status& status) {
     next = copies_.erase(next);
   }
   return moving;
+}
+
+void DirectTransfers::list_stalls(std::vector<Stall*>& stalls) {
+  for (Route& route : routes_) {
+    if (!route.pieces.empty()) stalls.push_back(&route.stall);
+  }
 }
 
 bool DirectTransfers::will_write(const Value& value) const {

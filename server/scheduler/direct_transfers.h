@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "core/program.h"
+#include "server/scheduler/stall.h"
 #include "server/scheduler/value.h"
 
 namespace telemat {
@@ -50,6 +51,9 @@ class DirectTransfers {
   /// reached, and never if those no longer work. Returns whether a later call could answer more.
   bool abort(const Status& status);
 
+  /// Adds one for each direction of each device that has pieces queued.
+  void list_stalls(std::vector<Stall*>& stalls);
+
   bool will_write(const Value& value) const;
   bool has_queued_pieces() const;
   std::size_t queued_pieces(std::size_t device) const;
@@ -85,6 +89,7 @@ class DirectTransfers {
     std::map<std::pair<std::uint64_t, std::uint64_t>, Part*> lines{};
     std::uint64_t last_client = 0;
     std::deque<Piece> pieces{};
+    Stall stall{};
   };
   /// The value, whether it is an upload, the client and the number.
   using ValueKey = std::tuple<const Value*, bool, std::uint64_t, std::uint64_t>;

@@ -13,8 +13,9 @@ constexpr double kGraceEstimates = 20;
 
 }  // namespace
 
-Status HangWatch::look(std::list<Job>& running, Time now) {
-  if (now - last_look_ < kBetweenLooks) return OkStatus();
+bool HangWatch::is_due(Time now) const { return now - last_look_ >= kBetweenLooks; }
+
+Status HangWatch::look(std::list<Job>& running, std::span<Stall* const> copies, Time now) {
   const Duration gap = now - std::exchange(last_look_, now);
   double queued_seconds = 0;
   for (const Job& job : running) {
@@ -22,16 +23,21 @@ Status HangWatch::look(std::list<Job>& running, Time now) {
       queued_seconds += lane.launches.seconds + lane.peer_copies.seconds;
     }
   }
-  for (Job& job : running) {
-    if (!job.has_queued_steps()) continue;
-    Job::Stall& stall = job.stall();
+  // A copy gets the same grace as a step, since it may be queued behind one.
+  const auto watch = [&](Stall& stall, const char* what) -> Status {
     if (stall.seconds > timeout_seconds_ + stall.grace_seconds) {
-      return error(reason::kDeviceFault, "a kernel has hung: a job's steps made no progress for ",
-                   stall.seconds, " s (--hang-timeout)");
+      return error(reason::kDeviceFault, what, " made no progress for ", stall.seconds,
+                   " s (--hang-timeout)");
     }
     stall.seconds += to_seconds(std::min<Duration>(gap, kLongestCountedGap));
     stall.grace_seconds = std::max(stall.grace_seconds, kGraceEstimates * queued_seconds);
+    return OkStatus();
+  };
+  for (Job& job : running) {
+    if (job.has_queued_steps())
+      RETURN_IF_ERROR(watch(job.stall(), "a kernel has hung: a job's steps"));
   }
+  for (Stall* stall : copies) RETURN_IF_ERROR(watch(*stall, "a copy has hung: it"));
   return OkStatus();
 }
 

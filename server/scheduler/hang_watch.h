@@ -1,18 +1,22 @@
 #pragma once
 
 #include <list>
+#include <span>
 
 #include "server/scheduler/job.h"
 
 namespace telemat {
 
-/// Notices a step that never ends. Nothing can take it off its device, so the device is lost.
+/// Notices a step or a copy that never ends. Nothing can take it off its device, so the device is
+/// lost.
 class HangWatch {
  public:
   explicit HangWatch(Duration timeout) : timeout_seconds_(to_seconds(timeout)) {}
 
-  /// Call it just after the jobs have retired their steps. It fails with reason::kDeviceFault.
-  Status look(std::list<Job>& running, Time now);
+  bool is_due(Time now) const;
+  /// Call it when it is due, just after the finished steps and copies have retired. `copies` has
+  /// one entry for each line that has any queued. It fails with reason::kDeviceFault.
+  Status look(std::list<Job>& running, std::span<Stall* const> copies, Time now);
 
  private:
   double timeout_seconds_;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/scheduler/job_memory.h"
+#include "server/scheduler/stall.h"
 
 namespace telemat {
 
@@ -65,12 +66,6 @@ class Job {
     std::vector<Reservation> devices{};
     std::vector<Value::Use> inputs{};
     std::vector<ValueRef> twins{};  ///< Of the inputs that it has called back.
-  };
-
-  /// For how long its queued steps have been watched, and may be beyond the usual limit.
-  struct Stall {
-    double seconds = 0;
-    double grace_seconds = 0;
   };
 
   Job(Fleet& fleet, JobRequest request, PlanRef plan, Ticket ticket);

@@ -71,7 +71,6 @@ StatusOr<Pace> JobQueue::advance(Time now) {
       ended = ended || finished;
     }
   }
-  RETURN_IF_ERROR(hang_watch_.look(running_, now));
   return plans_.advance() || compiling_ || turn_freed_ || staging ||
                  std::ranges::any_of(running_, &Job::has_queued_steps)
              ? Pace::kWorking

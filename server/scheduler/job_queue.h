@@ -5,7 +5,6 @@
 #include "server/scheduler/allocator.h"
 #include "server/scheduler/dispatch.h"
 #include "server/scheduler/gates.h"
-#include "server/scheduler/hang_watch.h"
 #include "server/scheduler/line_up.h"
 #include "server/scheduler/plan_cache.h"
 #include "server/scheduler/swapper.h"
@@ -24,8 +23,6 @@ class JobQueue {
   /// From now on, keeps plans of up to so many steps together.
   void keep_plans(std::size_t steps) { plans_ = PlanCache(steps); }
 
-  void watch_for_hangs(Duration timeout) { hang_watch_ = HangWatch(timeout); }
-
   /// A job that cannot be planned is answered at once.
   void submit(JobRequest request);
 
@@ -34,6 +31,8 @@ class JobQueue {
 
   /// Answers everything at once: jobs that have started with `running`, the rest with `waiting`.
   void abort(Time now, const Status& running, const Status& waiting);
+
+  std::list<Job>& running() { return running_; }
 
   void report(std::vector<DeviceStatus>& devices) const;
 
@@ -68,7 +67,6 @@ class JobQueue {
   PlanCache plans_{0};
   LineUp line_up_;
   Dispatcher dispatcher_;
-  HangWatch hang_watch_{Duration::max()};
   Jobs waiting_;
   Jobs running_;
   std::vector<std::pair<std::weak_ptr<Value>, std::size_t>> wanted_replicas_;  ///< With the device.

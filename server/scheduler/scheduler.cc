@@ -24,7 +24,7 @@ StatusOr<std::unique_ptr<Scheduler>> Scheduler::open(const Devices& devices,
   ASSIGN_OR_RETURN(Links links, Links::probe(devices, options.peer_access, options.relay_bytes));
   auto scheduler = std::make_unique<Scheduler>(std::move(links), options.spill_bytes);
   scheduler->jobs_.keep_plans(options.plan_steps);
-  scheduler->jobs_.watch_for_hangs(options.hang_timeout);
+  scheduler->hang_watch_ = HangWatch(options.hang_timeout);
   for (const auto& device : devices) {
     ASSIGN_OR_RETURN(StagingPool uploads, pinned_pool(*device, options.transfer_bytes));
     ASSIGN_OR_RETURN(StagingPool downloads, pinned_pool(*device, options.transfer_bytes));
@@ -149,6 +149,7 @@ StatusOr<Pace> Scheduler::advance_all(Time now) {
   direct_.answer();
   spills_.advance();
   ASSIGN_OR_RETURN(Pace pace, jobs_.advance(now));
+  if (hang_watch_.is_due(now)) RETURN_IF_ERROR(look_for_hangs(now));
 
   // Jobs in turn may have given an upload its memory, finished rows or failed, and may have
   // started a spill or been the last to use a tensor that is leaving.
@@ -164,6 +165,13 @@ StatusOr<Pace> Scheduler::advance_all(Time now) {
   if (let_go || direct_.has_queued_pieces() || spills_.copying()) return Pace::kWorking;
   for (const Transfers& transfers : transfers_) pace = std::max(pace, transfers.pace());
   return pace;
+}
+
+Status Scheduler::look_for_hangs(Time now) {
+  std::vector<Stall*> copies;
+  for (Transfers& transfers : transfers_) transfers.list_stalls(copies);
+  direct_.list_stalls(copies);
+  return hang_watch_.look(jobs_.running(), copies, now);
 }
 
 void Scheduler::retry_early_chunks() {

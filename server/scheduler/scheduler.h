@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "server/scheduler/direct_transfers.h"
+#include "server/scheduler/hang_watch.h"
 #include "server/scheduler/job_queue.h"
 #include "server/scheduler/transfers.h"
 
@@ -110,6 +111,7 @@ class Scheduler {
     return transfers_[value.extent_at(offset).device];
   }
   StatusOr<Pace> advance_all(Time now);
+  Status look_for_hangs(Time now);
   void retry_early_chunks();
   void retry_early_reads();
   void lose_device(const Status& cause);
@@ -126,6 +128,7 @@ class Scheduler {
   /// For each job that came with pending inputs, those inputs.
   std::list<std::vector<std::weak_ptr<Value>>> pending_inputs_;
   JobQueue jobs_{fleet_, replicas_, allocator_, spills_};
+  HangWatch hang_watch_{Duration::max()};
   Status closed_;
   Status fault_;
 };

@@ -45,6 +45,7 @@ Status Transfers::retire() {
     const Write& write = writes_.front();
     ASSIGN_OR_RETURN(const bool landed, write.event->reached());
     if (!landed) break;
+    write_stall_ = {};
     for (const ByteRange& range : write.ranges) write.value->land(range);
     for (const auto& done : write.fences) done(OkStatus());
   }
@@ -52,6 +53,7 @@ Status Transfers::retire() {
     Read& read = reads_.front();
     ASSIGN_OR_RETURN(const bool landed, read.event->reached());
     if (!landed) break;
+    read_stall_ = {};
     read.request.done(std::move(read.chunk));
   }
   return OkStatus();
@@ -99,6 +101,11 @@ Pace Transfers::pace() const {
   };
   if (!reads_.empty() || std::ranges::any_of(writes_, awaited)) return Pace::kWorking;
   return writes_.empty() ? Pace::kIdle : Pace::kCopying;
+}
+
+void Transfers::list_stalls(std::vector<Stall*>& stalls) {
+  if (!writes_.empty()) stalls.push_back(&write_stall_);
+  if (!reads_.empty()) stalls.push_back(&read_stall_);
 }
 
 void Transfers::abort(const Status& status) {

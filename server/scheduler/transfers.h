@@ -7,6 +7,7 @@
 #include "core/request.h"
 #include "server/scheduler/fleet.h"
 #include "server/scheduler/staging.h"
+#include "server/scheduler/stall.h"
 #include "server/scheduler/value.h"
 
 namespace telemat {
@@ -46,6 +47,9 @@ class Transfers {
   /// Pace::kWorking if a reader, a fence or a job waits for a queued copy.
   Pace pace() const;
 
+  /// Adds one for each direction that has copies queued.
+  void list_stalls(std::vector<Stall*>& stalls);
+
   std::size_t queued_copies() const { return writes_.size() + reads_.size(); }
   std::size_t pinned_used_bytes() const { return uploads_.used_bytes() + downloads_.used_bytes(); }
 
@@ -79,6 +83,8 @@ class Transfers {
   std::list<Request> requests_;
   std::deque<Write> writes_;
   std::deque<Read> reads_;
+  Stall write_stall_;
+  Stall read_stall_;
 };
 
 }  // namespace telemat

@@ -131,6 +131,22 @@ def test_a_hung_step_is_a_fault(start_faulty, backend):
     assert_back(server, restarts=1)
 
 
+@pytest.mark.parametrize("direction", ["upload", "download"])
+def test_a_hung_copy_is_a_fault_though_no_job_waits_for_it(start_faulty, direction):
+    server = start_faulty(hang_timeout="1s")
+    with server.connect() as client:
+        client.put("x", X)
+        lease, watch = client.open_lease(), watch_health(client)
+        cause(server, "hang")
+        with refused("STOPPING", "a copy has hung", "--hang-timeout"):
+            client.upload(leased(lease, 1), X) if direction == "upload" else client.download(
+                named("x")
+            )
+        assert next(watch) == NOT_SERVING
+    wait_for(server.starts, 2)
+    assert_back(server, restarts=1)
+
+
 @on_each_kind
 def test_a_device_call_that_never_returns_is_a_fault(start_faulty, backend):
     server = start_faulty(**backend.flags, hang_timeout="1s")

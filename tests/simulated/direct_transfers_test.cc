@@ -318,5 +318,77 @@ TEST_F(DirectTransfersTest, AStagedWriteIsUrgentOnlyIfSomethingWaitsForIt) {
   EXPECT_EQ(run_once(), Pace::kIdle);
 }
 
+class HungCopies : public DirectTransfersTest {
+ protected:
+  /// Polls while no stream moves, and gives the seconds that passed without a fault.
+  double stand_still(double most_seconds) {
+    const Time start = now_;
+    while (scheduler_->fault().ok() && to_seconds(now_ - start) < most_seconds) {
+      scheduler_->advance(now_ += std::chrono::milliseconds{60});
+    }
+    return to_seconds(now_ - start);
+  }
+
+  void expect_a_fault_after_the_timeout() {
+    EXPECT_NEAR(stand_still(60), 30.1, 0.1);
+    EXPECT_EQ(reason_of(scheduler_->fault()), "DEVICE_FAULT");
+  }
+
+  ValueRef filled() {
+    ValueRef value = allocate(4);
+    upload(value);
+    settle();
+    return value;
+  }
+
+  void queue_a_write(const ValueRef& value, std::uint64_t offset) {
+    StatusOr<Scheduler::Chunk> chunk;
+    scheduler_->stage("a", value, {offset, kPiece}, [&](auto lent) { chunk = std::move(lent); });
+    advance();
+    scheduler_->write(value, offset, must(std::move(chunk)));
+  }
+
+  Time now_;
+};
+
+TEST_F(HungCopies, OfAStagedUploadLoseTheDevice) {
+  queue_a_write(allocate(4), 0);
+  expect_a_fault_after_the_timeout();
+}
+
+TEST_F(HungCopies, OfAStagedDownloadLoseTheDevice) {
+  StatusOr<Scheduler::Chunk> chunk;
+  scheduler_->read("a", filled(), {0, kPiece}, [&](auto lent) { chunk = std::move(lent); });
+  expect_a_fault_after_the_timeout();
+  EXPECT_EQ(reason_in(chunk), "STOPPING");
+}
+
+TEST_F(HungCopies, OfADirectUploadLoseTheDevice) {
+  upload(allocate(4));
+  expect_a_fault_after_the_timeout();
+}
+
+TEST_F(HungCopies, OfADirectDownloadLoseTheDevice) {
+  download(filled());
+  expect_a_fault_after_the_timeout();
+}
+
+TEST_F(HungCopies, AreNeitherSlowOnesNorThoseThatWaitForTheirBytes) {
+  const ValueRef source = filled();
+  const ValueRef target = allocate(3);
+  const Sent& waiting = download(allocate(1), 2);
+  const Sent& slow = upload(allocate(3 * kQueued));
+  for (std::uint64_t piece = 0; piece < 3; ++piece) {
+    queue_a_write(target, piece * kPiece);
+    scheduler_->read("a", source, {0, kPiece}, [](auto) {});
+    stand_still(20);
+    run_once();
+  }
+  stand_still(60);
+  EXPECT_EQ(slow.reason, "OK");
+  EXPECT_EQ(waiting.reason, "unanswered");
+  EXPECT_EQ(reason_of(scheduler_->fault()), "OK");
+}
+
 }  // namespace
 }  // namespace telemat::testing
