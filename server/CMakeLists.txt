@@ -83,7 +83,7 @@ telemat_library(local
   PRIVATE telemat::wire)
 
 telemat_library(http
-  SOURCES http/http_server.cc http/metrics.cc http/probe.cc
+  SOURCES http/connection_threads.cc http/http_server.cc http/metrics.cc http/probe.cc
   PUBLIC telemat::engine
   PRIVATE httplib::httplib anl OpenSSL::SSL PkgConfig::prometheus)
 

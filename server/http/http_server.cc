@@ -3,6 +3,7 @@
 #include <httplib.h>
 #include <openssl/ssl.h>
 
+#include "server/http/connection_threads.h"
 #include "server/http/metrics.h"
 #include "status_page.h"
 
@@ -97,10 +98,13 @@ StatusOr<std::unique_ptr<HttpServer>> HttpServer::start(Engine& engine, const st
                                                         int port) {
   std::unique_ptr<httplib::Server> server = make_http_server(engine.access());
   // The library's default is SO_REUSEPORT, which lets a second server share the port.
-  server->set_socket_options([](int socket) {
+  const auto listener = std::make_shared<int>();
+  server->set_socket_options([listener](int socket) {
+    *listener = socket;
     const int yes = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   });
+  server->new_task_queue = [] { return new ConnectionThreads; };
   server->set_payload_max_length(4096);
   server->set_keep_alive_max_count(1);
   server->set_keep_alive_timeout(1);
@@ -128,6 +132,8 @@ StatusOr<std::unique_ptr<HttpServer>> HttpServer::start(Engine& engine, const st
     port = -1;
   }
   if (port < 0) return absl::UnavailableError("cannot listen for HTTP on " + host);
+  // With the library's backlog of 5, a burst of connections would cost a probe a second or more.
+  listen(*listener, SOMAXCONN);
   return std::make_unique<HttpServer>(std::move(server), port);
 }
 

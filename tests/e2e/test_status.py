@@ -3,6 +3,9 @@
 import itertools
 import json
 import re
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ from reference import REDUCTIONS
 from reference_elementwise import BINARY, UNARY
 from rpc_client import DEADLINE_SECONDS, header
 from tensors import MIB, type_of
-from waiting import wait_for
+from waiting import PATIENCE_SECONDS, wait_for
 
 X = np.ones(MIB, np.uint8)
 
@@ -94,6 +97,28 @@ def test_counts_follow_the_work(client, lease):
 )
 def test_http_probes(server, path, code):
     assert server.http_get(path).status == code
+
+
+def test_slow_http_peers_keep_no_probe_waiting(server):
+    answered, begun = threading.Event(), []
+
+    def drip():
+        address = server.http_address.rsplit(":", 1)
+        with socket.create_connection(address, PATIENCE_SECONDS) as peer:
+            peer.sendall(b"GET /readyz HTTP/1.1\r\nHost: a")
+            begun.append(peer)
+            while not answered.wait(0.2):
+                peer.sendall(b"a")
+
+    count = 64
+    with ThreadPoolExecutor(count) as pool:
+        try:
+            for _ in range(count):
+                pool.submit(drip)
+            wait_for(lambda: len(begun), count)
+            assert server.http_get("/healthz").status == 200
+        finally:
+            answered.set()
 
 
 def assert_mirrors(document, message, skipped):
