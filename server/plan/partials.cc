@@ -94,7 +94,7 @@ Spread merge_partials(PlanBuilder& plan, const Partials& partials) {
   // A panel is merged only after the next is computed, which gives its copies time to arrive.
   std::optional<std::pair<View, View>> unmerged;
   for (std::size_t round = 0; round < rounds && plan.status().ok(); ++round) {
-    for (std::size_t owner = 0; owner < panels.size(); ++owner) {
+    for (std::size_t owner = 0; owner < panels.size() && plan.status().ok(); ++owner) {
       if (round >= panels[owner].size()) continue;
       const Box& box = panels[owner][round];
       View rows = gather(plan, partials, box, owners.parts[owner].device);

@@ -101,6 +101,17 @@ TEST(Plan, MorePanelsThanAPlanHasStepsAreRefusedBeforeTheyAreListed) {
   }
 }
 
+// Going on after the refusal would visit each of 16,384 runs for each of as many owners.
+TEST(Plan, ASegmentSumOfTooManyRunsIsGivenUpOnceItIsRefused) {
+  constexpr std::int64_t kRows = std::int64_t{1} << 36;
+  const TensorType rows{kF32, {kRows, 64}};
+  const TensorType labels{DType::kInt32, {kRows}};
+  const Program program = one_node(SegmentSum{1 << 20}, {resident(rows), resident(labels)}, kKept);
+  const PlanSetting setting{.inputs = {{even_extents(rows, 1)}, {even_extents(labels, 1)}}};
+  EXPECT_EQ(reason_in(make_plan(program, must(infer(program, {{rows}, {labels}})), setting)),
+            "LIMIT_EXCEEDED");
+}
+
 constexpr Rates kInPlace{.in_place_bytes = 1 << 20};
 
 InlineTensor inline_zeros(const Shape& shape) {
