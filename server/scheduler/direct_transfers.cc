@@ -72,7 +72,7 @@ void DirectTransfers::changed(const Value& value, ByteRange range) {
 Status DirectTransfers::retire() {
   for (Route& route : routes_) {
     for (; !route.pieces.empty(); route.pieces.pop_front()) {
-      const auto& [copy, ranges, use, event] = route.pieces.front();
+      const auto& [copy, ranges, from_host, use, event] = route.pieces.front();
       ASSIGN_OR_RETURN(const bool reached, event->reached());
       if (!reached) break;
       route.stall = {};
@@ -133,6 +133,7 @@ Status DirectTransfers::queue_piece(Route& route, Copy& copy, ByteRange range) {
   ++copy.queued_pieces;
   // Only a download gets here with a spilled value, since all its bytes are claimed.
   if (HostCopy* host = copy.value->host_copy()) {
+    piece.from_host = true;
     piece.event = host->read(
         range.offset, copy.memory.bytes.subspan(range.offset - copy.offset, range.size_bytes));
     return OkStatus();
@@ -223,7 +224,7 @@ bool DirectTransfers::abort(const Status& status) {
 
 void DirectTransfers::list_stalls(std::vector<Stall*>& stalls) {
   for (Route& route : routes_) {
-    if (!route.pieces.empty()) stalls.push_back(&route.stall);
+    if (!route.pieces.empty() && !route.pieces.front().from_host) stalls.push_back(&route.stall);
   }
 }
 

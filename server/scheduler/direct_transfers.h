@@ -51,7 +51,7 @@ class DirectTransfers {
   /// reached, and never if those no longer work. Returns whether a later call could answer more.
   bool abort(const Status& status);
 
-  /// Adds one for each direction of each device that has pieces queued.
+  /// Adds one for each direction of each device whose next piece is up to that device.
   void list_stalls(std::vector<Stall*>& stalls);
 
   bool will_write(const Value& value) const;
@@ -77,6 +77,7 @@ class DirectTransfers {
   struct Piece {
     Copy* copy;
     std::vector<ByteRange> ranges;
+    bool from_host = false;  ///< The value is spilled, so the device has no part in it.
     Value::Use use{};
     std::unique_ptr<Event> event{};
   };

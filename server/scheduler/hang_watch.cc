@@ -10,6 +10,8 @@ constexpr std::chrono::milliseconds kBetweenLooks{50};
 constexpr std::chrono::milliseconds kLongestCountedGap{100};
 /// Estimates are rough, and other programs may be using the device.
 constexpr double kGraceEstimates = 20;
+/// A copy has no estimate, and may wait for the host's pages.
+constexpr double kCopyGraceSeconds = 1;
 
 }  // namespace
 
@@ -37,7 +39,10 @@ Status HangWatch::look(std::list<Job>& running, std::span<Stall* const> copies, 
     if (job.has_queued_steps())
       RETURN_IF_ERROR(watch(job.stall(), "a kernel has hung: a job's steps"));
   }
-  for (Stall* stall : copies) RETURN_IF_ERROR(watch(*stall, "a copy has hung: it"));
+  for (Stall* stall : copies) {
+    stall->grace_seconds = std::max(stall->grace_seconds, kCopyGraceSeconds);
+    RETURN_IF_ERROR(watch(*stall, "a copy has hung: it"));
+  }
   return OkStatus();
 }
 

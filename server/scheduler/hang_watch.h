@@ -15,7 +15,7 @@ class HangWatch {
 
   bool is_due(Time now) const;
   /// Call it when it is due, just after the finished steps and copies have retired. `copies` has
-  /// one entry for each line that has any queued. It fails with reason::kDeviceFault.
+  /// one entry for each line that waits for a device. It fails with reason::kDeviceFault.
   Status look(std::list<Job>& running, std::span<Stall* const> copies, Time now);
 
  private:

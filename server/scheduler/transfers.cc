@@ -84,6 +84,7 @@ Status Transfers::grant() {
     Value& source = *read.request.source;
     const ByteRange range = read.request.range;
     if (HostCopy* host = source.host_copy()) {
+      read.from_host = true;
       read.event = host->read(range.offset, read.chunk->bytes());
       continue;
     }
@@ -105,7 +106,7 @@ Pace Transfers::pace() const {
 
 void Transfers::list_stalls(std::vector<Stall*>& stalls) {
   if (!writes_.empty()) stalls.push_back(&write_stall_);
-  if (!reads_.empty()) stalls.push_back(&read_stall_);
+  if (!reads_.empty() && !reads_.front().from_host) stalls.push_back(&read_stall_);
 }
 
 void Transfers::abort(const Status& status) {

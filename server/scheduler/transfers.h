@@ -47,7 +47,7 @@ class Transfers {
   /// Pace::kWorking if a reader, a fence or a job waits for a queued copy.
   Pace pace() const;
 
-  /// Adds one for each direction that has copies queued.
+  /// Adds one for each direction whose next copy is up to the device.
   void list_stalls(std::vector<Stall*>& stalls);
 
   std::size_t queued_copies() const { return writes_.size() + reads_.size(); }
@@ -70,6 +70,7 @@ class Transfers {
   struct Read {
     Request request;
     Chunk chunk;
+    bool from_host = false;  ///< The value is spilled, so the device has no part in it.
     Value::Use use{};
     std::unique_ptr<Event> event{};
   };

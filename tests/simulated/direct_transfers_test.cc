@@ -330,7 +330,7 @@ class HungCopies : public DirectTransfersTest {
   }
 
   void expect_a_fault_after_the_timeout() {
-    EXPECT_NEAR(stand_still(60), 30.1, 0.1);
+    EXPECT_NEAR(stand_still(60), 31.1, 0.1);
     EXPECT_EQ(reason_of(scheduler_->fault()), "DEVICE_FAULT");
   }
 

@@ -119,6 +119,28 @@ TEST_F(SpillTest, DirectCopiesAndRepeatedChunksWork) {
   EXPECT_TRUE(std::ranges::equal(target, tensors_[0].bytes.subspan(100 * kKiB)));
 }
 
+TEST_F(SpillTest, AHostThatIsSlowToReadItIsNoDeviceFault) {
+  add({600, 600});
+  Scheduler& scheduler = rig_.scheduler();
+  std::vector<std::function<void()>> held_back;
+  scheduler.delegate_to([&](std::function<void()> work) { held_back.push_back(std::move(work)); });
+  std::vector<std::byte> target(kKiB);
+  std::vector<Status> answers;
+  scheduler.copy({.value = held_[0].value,
+                  .memory = {target},
+                  .proceed = [] { return OkStatus(); },
+                  .done = [&](const Status& status) { answers.push_back(status); }});
+  scheduler.read("a", held_[0].value, {0, kKiB},
+                 [&](const auto& chunk) { answers.push_back(chunk.status()); });
+  Time now = Clock::now();
+  for (int look = 0; look < 1000; ++look) scheduler.advance(now += std::chrono::milliseconds{60});
+  EXPECT_EQ(answers.size(), 0);
+  scheduler.delegate_to([](const std::function<void()>& work) { work(); });
+  for (const auto& work : held_back) work();
+  scheduler.advance(now);
+  EXPECT_EQ(answers, std::vector(2, OkStatus()));
+}
+
 TEST_F(SpillTest, AJobMakesRoomButNotFromItsOwnInputs) {
   add({300, 300, 300});
   expect_sum(1);
