@@ -28,8 +28,17 @@ __forceinline__ void await(unsigned barrier, unsigned parity) {
       : "memory");
 }
 
-/// At the barrier of the cluster's block `rank`, if `wanted`.
-__forceinline__ void arrive(unsigned barrier, unsigned rank, bool wanted) {
+/// At this block's barrier, if `wanted`.
+__forceinline__ void arrive(unsigned barrier, bool wanted) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %1, 0;"
+      "  @wanted mbarrier.arrive.shared.b64 _, [%0]; }" ::"r"(barrier),
+      "r"(int{wanted})
+      : "memory");
+}
+
+/// The same, at that of the cluster's block `rank`.
+__forceinline__ void arrive_at(unsigned barrier, unsigned rank, bool wanted) {
   asm volatile(
       "{ .reg .pred wanted; .reg .b32 there; setp.ne.b32 wanted, %2, 0;"
       "  @wanted mapa.shared::cluster.u32 there, %0, %1;"

@@ -59,7 +59,7 @@ class Ring {
       : base_((hopper::address_of(shared) + 1023) / 1024 * 1024) {
     if (threadIdx.x < kSlots) {
       hopper::make_barrier(filled(threadIdx.x), 1);
-      hopper::make_barrier(emptied(threadIdx.x), kClusterBlocks * kMultiplyingWarps);
+      hopper::make_barrier(emptied(threadIdx.x), (kReadingLanes + 1) * kMultiplyingWarps);
     }
     hopper::sync_cluster();
   }
@@ -93,13 +93,20 @@ class Ring {
 
   /// Each multiplying warp calls it once it has read all that it needs of the slot.
   __forceinline__ void release(int slot) const {
-    hopper::arrive(emptied(slot), threadIdx.x % 32, threadIdx.x % 32 < kClusterBlocks);
+    static_assert(kClusterBlocks == 2);
+    const unsigned lane = threadIdx.x % 32;
+    hopper::arrive(emptied(slot), lane < kReadingLanes);
+    hopper::arrive_at(emptied(slot), blockIdx.x % 2 ^ 1, lane == 0);
   }
 
   __forceinline__ unsigned a(int slot) const { return base_ + slot * kSlotBytes; }
   __forceinline__ unsigned b(int slot) const { return a(slot) + kBrickBytes; }
 
  private:
+  /// An arrival orders only its own thread's loads, and with three limbs every lane loads from a's
+  /// brick. What the tensor cores read, one lane can release for its warp.
+  static constexpr int kReadingLanes = kLimbs == 3 ? 32 : 1;
+
   __forceinline__ unsigned filled(int slot) const { return a(kSlots) + slot * 8; }
   __forceinline__ unsigned emptied(int slot) const { return filled(kSlots + slot); }
 
