@@ -214,6 +214,10 @@ class LimbProducts : public BackendTest {
       expect_methods(check(launch, buffers_for<T>(launch, [&](std::size_t) { return random_(); })),
                      {all});
     }
+  }
+
+  template <class T>
+  void check_small_integers() {
     const Launch launch = launch_of<T>({.m = 9, .n = 40, .k = 300}, Precision::kFull);
     const int most = limb_count(launch);
     for (int pair = 0; pair < most * most; ++pair) {
@@ -224,6 +228,10 @@ class LimbProducts : public BackendTest {
       expect_methods(check(launch, buffers_for<T>(launch, next)),
                      {absl::StrCat("int8x", std::ranges::max(limbs))});
     }
+  }
+
+  template <class T>
+  void check_extremes() {
     // The first has -128 in every limb, which gives the greatest sums.
     const Launch deep =
         launch_of<T>({.m = 2, .n = 3, .k = sizeof(T) == 4 ? 140'000 : 40'000}, Precision::kFull);
@@ -248,6 +256,16 @@ TEST_P(LimbProducts, OfBFloat16) { check_floats(Precision::kFull, "bfloat16x3");
 TEST_P(LimbProducts, OfFloat16) { check_floats(Precision::kFast, "float16x2"); }
 TEST_P(LimbProducts, OfInt32) { check_integers<std::int32_t>(); }
 TEST_P(LimbProducts, OfInt64) { check_integers<std::int64_t>(); }
+
+TEST_P(LimbProducts, TakeFewerLimbsOfSmallIntegers) {
+  check_small_integers<std::int32_t>();
+  check_small_integers<std::int64_t>();
+}
+
+TEST_P(LimbProducts, WrapLongSumsOfExtremeIntegers) {
+  check_extremes<std::int32_t>();
+  check_extremes<std::int64_t>();
+}
 
 TEST_P(LimbProducts, LeaveToSgemmOnlyTheTilesThatNeedIt) {
   check_refusals(Precision::kFull, "bfloat16x3");
