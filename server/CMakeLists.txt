@@ -83,7 +83,8 @@ telemat_library(local
   PRIVATE telemat::wire)
 
 telemat_library(http
-  SOURCES http/connection_threads.cc http/http_server.cc http/metrics.cc http/probe.cc
+  SOURCES http/connection_threads.cc http/hang_up.cc http/http_server.cc http/metrics.cc
+          http/probe.cc
   PUBLIC telemat::engine
   PRIVATE httplib::httplib anl OpenSSL::SSL PkgConfig::prometheus)
 

@@ -4,6 +4,7 @@
 #include <openssl/ssl.h>
 
 #include "server/http/connection_threads.h"
+#include "server/http/hang_up.h"
 #include "server/http/metrics.h"
 #include "status_page.h"
 
@@ -14,6 +15,9 @@ namespace {
 constexpr const char* kPagePolicy =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/// How long a stop waits for the requests that are under way.
+constexpr Duration kStopGrace = std::chrono::milliseconds{500};
 
 httplib::Server::Handler probe(const Engine& engine, bool (Engine::*test)() const,
                                const char* failing) {
@@ -147,6 +151,12 @@ HttpServer::~HttpServer() {
   // A stop that comes before the thread is listening would be lost.
   while (!ended_ && !server_->is_running()) std::this_thread::yield();
   server_->stop();
+  // The library's timeouts are for each read, so a peer that drips its request never meets them.
+  const Time deadline = Clock::now() + kStopGrace;
+  while (!ended_) {
+    if (Clock::now() > deadline) hang_up_on(port_);
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
 }
 
 }  // namespace telemat::http

@@ -6,6 +6,7 @@ import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -99,26 +100,39 @@ def test_http_probes(server, path, code):
     assert server.http_get(path).status == code
 
 
-def test_slow_http_peers_keep_no_probe_waiting(server):
-    answered, begun = threading.Event(), []
+@contextmanager
+def slow_http_peers(server, count):
+    enough, begun = threading.Event(), []
 
     def drip():
         address = server.http_address.rsplit(":", 1)
         with socket.create_connection(address, PATIENCE_SECONDS) as peer:
             peer.sendall(b"GET /readyz HTTP/1.1\r\nHost: a")
             begun.append(peer)
-            while not answered.wait(0.2):
+            while not enough.wait(0.2):
                 peer.sendall(b"a")
 
-    count = 64
     with ThreadPoolExecutor(count) as pool:
         try:
             for _ in range(count):
                 pool.submit(drip)
             wait_for(lambda: len(begun), count)
-            assert server.http_get("/healthz").status == 200
+            yield
         finally:
-            answered.set()
+            enough.set()
+
+
+def test_slow_http_peers_keep_no_probe_waiting(server):
+    with slow_http_peers(server, 64):
+        assert server.http_get("/healthz").status == 200
+
+
+def test_slow_http_peers_do_not_hold_up_a_stop(start_server):
+    server = start_server(hang_timeout="1h")
+    with slow_http_peers(server, 2):
+        assert server.http_get("/healthz").status == 200  # So the peers have been accepted.
+        server.stop()
+    assert "stopped" in server.log()
 
 
 def assert_mirrors(document, message, skipped):
