@@ -85,16 +85,18 @@ Status Tensors::close_lease(const Tenant& tenant, const std::string& lease) {
   return state_.leases.close(tenant, lease, state_.loop.now());
 }
 
-void Tensors::pin(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done) {
-  pin(tenant, ref, false, std::move(done));
+void Tensors::pin(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done,
+                  const Interest& interest) {
+  pin(tenant, ref, false, std::move(done), interest);
 }
 
-void Tensors::pin_early(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done) {
-  pin(tenant, ref, true, std::move(done));
+void Tensors::pin_early(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done,
+                        const Interest& interest) {
+  pin(tenant, ref, true, std::move(done), interest);
 }
 
 void Tensors::pin(const Tenant& tenant, const TensorRef& ref, bool early,
-                  Completion<PinnedTensor> done) {
+                  Completion<PinnedTensor> done, const Interest& interest) {
   const Loop::Turn turn(state_.loop);
   Loop& loop = state_.loop;
   if (const auto* name = std::get_if<NamedId>(&ref.id); name != nullptr && !early) {
@@ -102,24 +104,27 @@ void Tensors::pin(const Tenant& tenant, const TensorRef& ref, bool early,
     if (!found.ok()) return loop.complete(std::move(done), found.status());
     return loop.complete(std::move(done), loop.guard(std::make_unique<Pin>(*std::move(found))));
   }
-  when_found(state_, tenant, ref, [&loop, early, done = std::move(done)](StatusOr<Pin> found) {
+  const auto pin_found = [&loop, early, interest, done = std::move(done)](StatusOr<Pin> found) {
     if (!found.ok()) return loop.complete(done, found.status());
     const auto answer = [&loop, done, tensor = *found](const Status& written) {
       if (!written.ok()) return loop.complete(done, written);
       loop.complete(done, loop.guard(std::make_unique<Pin>(tensor)));
     };
     if (early && found->preview) return answer(OkStatus());
-    when_written(*found, answer);
-  });
+    when_written(*found, answer, interest);
+  };
+  when_found(state_, tenant, ref, pin_found, interest);
 }
 
-void Tensors::confirm(const PinnedTensor& tensor, Completion<std::monostate> done) {
+void Tensors::confirm(const PinnedTensor& tensor, Completion<std::monostate> done,
+                      const Interest& interest) {
   if (!tensor->preview) return done(std::monostate{});
   const Loop::Turn turn(state_.loop);
-  when_written(*tensor, [&loop = state_.loop, done = std::move(done)](const Status& written) {
+  const auto answer = [&loop = state_.loop, done = std::move(done)](const Status& written) {
     if (!written.ok()) return loop.complete(done, written);
     loop.complete(done, std::monostate{});
-  });
+  };
+  when_written(*tensor, answer, interest);
 }
 
 void Tensors::read(const Tenant& tenant, const TensorRef& ref, const PinnedTensor& tensor,

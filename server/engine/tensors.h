@@ -49,14 +49,17 @@ class Tensors {
   Status close_lease(const Tenant& tenant, const std::string& lease);
 
   /// Completes once the tensor is whole. It does not load a durable one, which may have no value.
-  void pin(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done);
+  void pin(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done,
+           const Interest& interest = {});
 
   /// For reading: completes once the tensor is whole and loaded, or as soon as the first rows of a
   /// job's result are final. Then the bytes count only if `confirm` succeeds.
-  void pin_early(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done);
+  void pin_early(const Tenant& tenant, const TensorRef& ref, Completion<PinnedTensor> done,
+                 const Interest& interest = {});
 
   /// Completes once the job that writes the tensor has ended, with its error if it has failed.
-  void confirm(const PinnedTensor& tensor, Completion<std::monostate> done);
+  void confirm(const PinnedTensor& tensor, Completion<std::monostate> done,
+               const Interest& interest = {});
 
   /// Copies up to kLargestChunkBytes, which must lie within the tensor, to the host, once they are
   /// final. The chunk stops short at the end of a shard. It renews the lease of `ref`, if any.
@@ -74,7 +77,8 @@ class Tensors {
   void erase(const Tenant& tenant, const TensorRef& ref, Completion<std::monostate> done);
 
  private:
-  void pin(const Tenant& tenant, const TensorRef& ref, bool early, Completion<PinnedTensor> done);
+  void pin(const Tenant& tenant, const TensorRef& ref, bool early, Completion<PinnedTensor> done,
+           const Interest& interest);
 
   EngineState& state_;
   Loans loans_;

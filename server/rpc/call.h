@@ -102,6 +102,24 @@ class Call {
   /// thread, and even after the handler has returned, so it must own what it uses. No lock is held.
   void on_cancel(std::function<void()> cancelled);
 
+  /// For a method that `notices_end`: a cancel answers `done` if the engine has not. It takes the
+  /// place of `on_cancel`.
+  template <class T>
+  Completion<T> until_cancelled(Completion<T> done) {
+    Completion<T> once = [done = std::move(done),
+                          answered = std::make_shared<std::atomic<bool>>()](StatusOr<T> result) {
+      if (!answered->exchange(true)) done(std::move(result));
+    };
+    on_cancel([once] { once(error(reason::kCallCancelled, "the call was cancelled")); });
+    return once;
+  }
+
+  /// Lapses when the call ends, so that the engine can forget a wait that was given up.
+  Interest interest() {
+    if (alive_ == nullptr) alive_ = std::make_shared<char>();
+    return alive_;
+  }
+
   /// The call is about to wait for the engine, which has its own time limits.
   void await_engine() { stall_time_ = Time::max(); }
 
@@ -141,6 +159,7 @@ class Call {
   std::function<void()> on_drain_;
   std::function<void()> on_cancel_;
   Wakeup ended_;
+  std::shared_ptr<const void> alive_;
 };
 
 /// Serves a call that the engine answers without waiting.

@@ -70,7 +70,8 @@ Task get_tensor(Call& call) {
   CO_RETURN_IF_ERROR(status);
   CO_ASSIGN_OR_RETURN(const TensorRef ref, wire::decode(request.tensor()));
   Pending<PinnedTensor> pending = call.pending<PinnedTensor>();
-  call.engine().tensors().pin(call.tenant(), ref, pending.completion());
+  call.engine().tensors().pin(call.tenant(), ref, call.until_cancelled(pending.completion()),
+                              call.interest());
   CO_ASSIGN_OR_RETURN(const PinnedTensor tensor, co_await pending);
   v1::GetTensorResponse response;
   wire::encode(tensor->info, *response.mutable_info());
@@ -123,7 +124,10 @@ std::span<const Method> tensor_methods() {
       TELEMAT_IMMEDIATE(GetUpload, get_upload),
       TELEMAT_IMMEDIATE(ListTensors, list_tensors),
       {"/telemat.v1.TensorService/DeleteTensor", delete_tensor},
-      {.path = "/telemat.v1.TensorService/GetTensor", .handler = get_tensor, .is_lookup = true},
+      {.path = "/telemat.v1.TensorService/GetTensor",
+       .handler = get_tensor,
+       .notices_end = true,
+       .is_lookup = true},
   });
   return kMethods;
 }

@@ -147,7 +147,8 @@ Task download(Call& call) {
   CO_ASSIGN_OR_RETURN(const TensorRef ref, wire::decode(request.tensor()));
   CO_ASSIGN_OR_RETURN(Runs runs, runs_of(request));
   Pending<PinnedTensor> pinning = call.pending<PinnedTensor>();
-  tensors.pin_early(call.tenant(), ref, pinning.completion(always_light));
+  tensors.pin_early(call.tenant(), ref, call.until_cancelled(pinning.completion(always_light)),
+                    call.interest());
   CO_ASSIGN_OR_RETURN(const PinnedTensor tensor, co_await pinning);
 
   const std::uint64_t size = tensor->info.type.size_bytes();
@@ -172,7 +173,7 @@ Task download(Call& call) {
   std::optional<Pending<Chunk>> next;
   if (run.size_bytes > 0) next = fetch();
   Pending<std::monostate> verdict = call.pending<std::monostate>();
-  tensors.confirm(tensor, verdict.completion(always_light));
+  tensors.confirm(tensor, call.until_cancelled(verdict.completion(always_light)), call.interest());
 
   v1::DownloadResponse head;
   head.set_instance(call.engine().instance());
@@ -215,7 +216,10 @@ Task download(Call& call) {
 std::span<const Method> transfer_methods() {
   static constexpr auto kMethods = std::to_array<Method>({
       {"/telemat.v1.TensorService/Upload", upload, true},
-      {"/telemat.v1.TensorService/Download", download, true},
+      {.path = "/telemat.v1.TensorService/Download",
+       .handler = download,
+       .is_stream = true,
+       .notices_end = true},
   });
   return kMethods;
 }

@@ -1,5 +1,7 @@
 """Each limit refuses what exceeds it, and lets work through again once there is room."""
 
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+
 import grpc
 import numpy as np
 import pytest
@@ -150,13 +152,30 @@ def test_streams(client_with):
     for stream in streams:
         stream.send({"data": X.tobytes()})
         assert stream.finish().complete
+    wait_for(lambda: has_a_free_stream(client), True)
 
-    def has_room():  # A stream's place is freed just after its answer has left.
+
+def has_a_free_stream(client):
+    """A stream's place is freed just after its answer has left."""
+    try:
+        assert_same(client.download(named("x")), X)
+    except grpc.RpcError as failure:
+        assert_refusal(failure, "BUSY", "--max-streams")
+        return False
+    return True
+
+
+def test_a_download_that_is_cancelled_as_it_waits_frees_its_stream(client_with):
+    client = client_with(max_streams=1, pending_timeout="1h")
+    gate = leased(client.open_lease(), 1)
+    client.add(X, np.zeros_like(X), named("x"))
+    rivals = [client.start_download(gate) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
         try:
-            assert_same(client.download(named("x")), X)
-        except grpc.RpcError as failure:
-            assert_refusal(failure, "BUSY", "--max-streams")
-            return False
-        return True
-
-    wait_for(has_room, True)
+            ended, _ = wait([pool.submit(list, each) for each in rivals], None, FIRST_COMPLETED)
+            assert_refusal(ended.pop().exception(), "BUSY", "--max-streams")
+            assert not has_a_free_stream(client)
+        finally:
+            for each in rivals:
+                each.cancel()
+    wait_for(lambda: has_a_free_stream(client), True)
