@@ -62,7 +62,7 @@ void add_elementwise(Functions& table) {
 
 void add_casts(Functions& table) {
   const auto cast = [](const Call& call) {
-    return astype(call.tensor("a"), to_dtype(call["dtype"]));
+    return to_tensor(call.client(), call["a"], to_dtype(call["dtype"]));
   };
   table["astype"] = {"a, dtype", cast, Method::kYes};
   table["array"] = table["asarray"] = {"a, dtype=None", [cast](const Call& call) {
@@ -229,9 +229,9 @@ void add_selections(Functions& table) {
                                                        call.indices("indices"), axis_of(call));
                               }};
   table["topk"] = {"a, k, axis=-1, smallest=False", topk_by, Method::kYes};
-  table["segment_sum"] = {"a, labels, n", [](const Call& call) {
+  table["segment_sum"] = {"a, labels, segments", [](const Call& call) {
                             return segment_sum(call.tensor("a"), call.indices("labels"),
-                                               to_integer(call["n"]));
+                                               to_integer(call["segments"]));
                           }};
 }
 
@@ -267,12 +267,12 @@ void add_creations(Functions& table) {
   table["eye"] = {"N, M=None, k=0, dtype=float64", eye_by};
   table["arange"] = {"start, stop=None, step=1, dtype=None", arange_by};
   // NumPy's take a range or a mean first, so these take only the shape by position.
-  table["uniform"] = {"shape, *, seed=0, dtype=float64", [](const Call& call) {
+  table["uniform"] = {"shape, *, seed, dtype=float64", [](const Call& call) {
                         return call.client().uniform(to_shape(call["shape"]),
                                                      to_unsigned<std::uint64_t>(call["seed"]),
                                                      to_dtype(call["dtype"]));
                       }};
-  table["normal"] = {"shape, *, seed=0, dtype=float64", [](const Call& call) {
+  table["normal"] = {"shape, *, seed, dtype=float64", [](const Call& call) {
                        return call.client().normal(to_shape(call["shape"]),
                                                    to_unsigned<std::uint64_t>(call["seed"]),
                                                    to_dtype(call["dtype"]));

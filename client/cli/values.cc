@@ -57,6 +57,33 @@ Tensor upload(const Client& client, const std::vector<Number>& numbers, const Sh
   return dtype == DType::kInt64 ? as(std::int64_t{}) : as(double{});
 }
 
+/// As Python's `int`, and then only if `dtype` holds it.
+std::int64_t to_element(const Number& number, DType dtype, std::size_t offset) {
+  const auto real = number_as<double>(number);
+  const bool whole = !std::holds_alternative<double>(number) || (real >= -0x1p63 && real < 0x1p63);
+  const auto integer = whole ? number_as<std::int64_t>(number) : 0;
+  const auto holds = [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) return static_cast<T>(integer) == integer;
+    return false;
+  };
+  if (whole && visit_dtype(dtype, holds)) return integer;
+  const std::string text = whole ? absl::StrCat(integer) : absl::StrCat(real);
+  throw ExpressionError(offset, text + " does not fit " + std::string(name_of(dtype)));
+}
+
+/// Makes an integer of `dtype` of each number in it, and casts each tensor.
+Value with_integers(Value value, DType dtype) {
+  if (const Number* const number = value.as<Number>()) {
+    return {Number{to_element(*number, dtype, value.offset)}, value.offset};
+  }
+  if (const Tensor* const tensor = value.as<Tensor>())
+    return {astype(*tensor, dtype), value.offset};
+  if (auto* const sequence = std::get_if<Sequence>(&value.content)) {
+    for (Value& item : sequence->items) item = with_integers(std::move(item), dtype);
+  }
+  return value;
+}
+
 }  // namespace
 
 std::string kind_of(const Value& value) {
@@ -148,6 +175,11 @@ Tensor to_tensor(const Client& client, const Value& value) {
   rows.reserve(sequence->items.size());
   for (const Value& item : sequence->items) rows.push_back(expand_dims(to_tensor(client, item), 0));
   return concatenate(rows, 0);
+}
+
+Tensor to_tensor(const Client& client, const Value& value, DType dtype) {
+  const bool integers = dtype != DType::kBool && !is_float(dtype);
+  return astype(to_tensor(client, integers ? with_integers(value, dtype) : value), dtype);
 }
 
 Operand to_operand(const Client& client, const Value& value) {

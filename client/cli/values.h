@@ -61,6 +61,8 @@ DType to_dtype(const Value& value);
 
 /// As `numpy.asarray`: a number becomes a tensor with no axes, and a sequence is stacked.
 Tensor to_tensor(const Client& client, const Value& value);
+/// The same with a type, which must hold each number that is written out. Tensors are cast.
+Tensor to_tensor(const Client& client, const Value& value, DType dtype);
 /// The same, but a number stays bare.
 Operand to_operand(const Client& client, const Value& value);
 /// The same, but an empty sequence gives integers.

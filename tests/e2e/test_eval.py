@@ -94,6 +94,7 @@ FUNCTIONS = """
     a.std(0, ddof=1) ; np.linalg.norm(a, axis=1) ; sum(t, axis=()) ; var(a, ()) ; sum(t, None)
     matmul(q, q.T, out_dtype=int32) ; matmul(a, b.T, precision='native') ; a.astype("float16")
     astype(t, bool) ; t.astype(a.dtype) ; q.astype(float) ; float32(2) * q ; array([1, 2], int8)
+    array([2**62 + 1, -1.5, True], int64) ; array([-128, 127.9], int8) ; uint8(int32(300))
     t.T ; t.mT ; transpose(t, (1, 0, 2)) ; t.transpose(2, 0, 1) ; t.transpose() ; a.ravel()
     t.reshape(2, -1) ; t.reshape((4, 6)) ; reshape(t, -1) ; t.reshape(t.shape[:-1] + (2, 2))
     t.shape ; [t.size, t.ndim, t.shape[-1]] ; broadcast_to(v, (2, 4)) ; expand_dims(a, (0, -1))
@@ -141,13 +142,28 @@ def test_language(telemat, text):
 
 @on_one_backend
 def test_random_numbers_follow_their_seed(telemat):
-    drawn = "[uniform(4000, seed=1), uniform((4000,), seed=1), uniform(4000), normal(4000, seed=1)]"
-    first, again, other, bell = telemat.result("eval", drawn)
+    drawn = "uniform(4000, seed=1), uniform((4000,), seed=1), uniform(4000, seed=0)"
+    first, again, other, bell = telemat.result("eval", f"[{drawn}, normal(4000, seed=1)]")
     assert_same(first, again)
     assert not np.array_equal(first, other)
     assert 0 <= first.min() < 0.01 < 0.99 < first.max() < 1
     assert abs(bell.mean()) < 0.1 and abs(bell.std() - 1) < 0.1
-    assert telemat.lines("eval", "normal(2, dtype=bfloat16).dtype") == ["bfloat16"]
+    assert telemat.lines("eval", "normal(2, seed=0, dtype=bfloat16).dtype") == ["bfloat16"]
+    assert "seed" in telemat.complaint("eval", "uniform(2) - uniform(2)", code=2)
+
+
+@on_one_backend
+@pytest.mark.parametrize(
+    "text",
+    cases("""
+        int32(3000000000) ; uint8(-1) ; array([[1], [300]], uint8) ; array([128.5], int8)
+        asarray([q[0, 0], -129], int8) ; int64(2.0**63) ; array([nan], int32)
+    """),
+)
+def test_a_number_that_does_not_fit_its_type(telemat, text):
+    with pytest.raises((OverflowError, ValueError)):
+        in_numpy(text)
+    assert "does not fit" in telemat.complaint("eval", text, *bind(telemat, text), code=2)
 
 
 @on_one_backend

@@ -89,8 +89,9 @@ def test_a_write_that_ends_half_way_leaves_no_trace(telemat, output, signal):
     """A limit on the size of files fails the write, as a full disk would, or kills the writer."""
     write(telemat, {"old.csv": CSV})
     limits = ["prlimit", "--fsize=100000", "--core=0", "env", f"--{signal}-signal=XFSZ"]
+    noise = "normal((200, 200), seed=0)"
     done = subprocess.run(
-        [*limits, COMMAND, "eval", "normal((200, 200))", "-o", output, "--shared-memory", "off"],
+        [*limits, COMMAND, "eval", noise, "-o", output, "--shared-memory", "off"],
         cwd=telemat.folder,
         env=clean_environment({"TELEMAT_SERVER": telemat.address}),
         capture_output=True,
