@@ -154,5 +154,6 @@ def test_explain(gpu):
     x = gpu.borrow(whole_numbers(500, 500))
     plan = gpu.explain(((x - 1) ** 2).sum())
     assert plan.kernels[0].operations[0] == "subtract" and "peak memory" in repr(plan)
+    assert (plan.kernels[0].dtype, np.prod(plan.kernels[0].shape)) == (x.dtype, x.size)
     assert gpu.status().tenants[0].uploaded_bytes == before
     assert not gpu.explain(gpu.asarray([1])).kernels

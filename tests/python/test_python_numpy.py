@@ -138,7 +138,7 @@ def test_square_brackets(gpu, shape, parts, picks, at, lazy):
 AXIS = st.integers(-3, 2)
 ARRANGEMENTS = {
     "reshape": lambda draw: (draw(st.lists(st.sampled_from([-1, 1, 2, 3, 4]), max_size=3)),),
-    "transpose": lambda draw: (draw(st.none() | st.lists(AXIS, min_size=1, max_size=3)),),
+    "transpose": lambda draw: (draw(st.none() | st.lists(AXIS, max_size=3)),),
     "swapaxes": lambda draw: (draw(AXIS), draw(AXIS)),
     "expand_dims": lambda draw: (draw(AXIS | st.tuples(AXIS, AXIS)),),
     "squeeze": lambda draw: (draw(st.none() | st.tuples(AXIS)),),

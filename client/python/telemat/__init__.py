@@ -34,8 +34,8 @@ from ._records import (
     PlannedDevice,
     PlannedKernel,
     Progress,
+    ServerStatus,
     Shard,
-    Status,
     TenantStatus,
     TensorInfo,
 )
@@ -49,8 +49,8 @@ __all__ = [
     "DeadlineExceededError", "Operand",
     "DeviceStatus", "Error", "Explanation", "FailedPreconditionError", "Future",
     "InvalidArgumentError", "JobInfo", "JobReport", "NotFoundError", "OutOfRangeError", "PeerLink",
-    "PlannedDevice", "PlannedKernel", "Progress", "ResourceExhaustedError", "Shard", "Status",
-    "TenantStatus", "TensorInfo", "Tls", "TopK", "UnavailableError", "bfloat16", "connect",
+    "PlannedDevice", "PlannedKernel", "Progress", "ResourceExhaustedError", "ServerStatus",
+    "Shard", "TenantStatus", "TensorInfo", "Tls", "TopK", "UnavailableError", "bfloat16", "connect",
 ]  # fmt: skip
 __all__ += _functions.__all__
 

@@ -339,6 +339,8 @@ class Array:
 
     def transpose(self, axes: Axes | None = None, *more: SupportsIndex) -> Array:
         order = () if axes is None else integers((axes, *more) if more else axes)
+        if axes is not None and self.ndim and not order:  # To the server, no axes means reversed.
+            raise invalid("BAD_AXIS", f"transpose: list every axis of {self._vertex.type}")
         return record(operation("transpose", transpose={"axes": order}), self)
 
     def swapaxes(self, axis1: int, axis2: int) -> Array:

@@ -21,7 +21,7 @@ from ._inference import operation
 from ._job import SPREAD_BYTES, Job, Manner
 from ._lease import Lease, Remote
 from ._protocol import Message, duration
-from ._records import Explanation, JobInfo, JobReport, Progress, Status, TensorInfo
+from ._records import Explanation, JobInfo, JobReport, Progress, ServerStatus, TensorInfo
 from ._scope import Future, Scope
 from ._session import Session
 from ._settings import Settings, Tls, addresses_from, tls_from
@@ -78,6 +78,8 @@ class Client:
     """Made by `connect`. It and its arrays may be used from many threads."""
 
     def __init__(self, session: Session, manner: Manner = _PLAIN) -> None:
+        if not isinstance(session, Session):
+            raise TypeError("a client is made by telemat.connect(address)")
         self._session = session
         self._manner = manner
 
@@ -151,8 +153,8 @@ class Client:
     def ones(self, shape: Axes, dtype: npt.DTypeLike = float) -> Array:
         return self.full(shape, 1, np.dtype(dtype))
 
-    def eye(self, n: int, m: int | None = None, k: int = 0, dtype: npt.DTypeLike = float) -> Array:
-        type = _type((n, n if m is None else m), dtype)
+    def eye(self, N: int, M: int | None = None, k: int = 0, dtype: npt.DTypeLike = float) -> Array:
+        type = _type((N, N if M is None else M), dtype)
         return record_on(self, operation("eye", eye={"type": type, "diagonal": k}))
 
     def arange(
@@ -358,7 +360,7 @@ class Client:
         pages = self._pages("ListJobs", all_tenants=all_tenants)
         return [records.job_info(it) for page in pages for it in page.jobs]
 
-    def status(self) -> Status:
+    def status(self) -> ServerStatus:
         return records.status(self._session.connection.ask("GetStatus"))
 
 

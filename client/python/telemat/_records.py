@@ -11,7 +11,7 @@ import numpy as np
 
 from ._errors import Error, decode_error
 from ._protocol import Message, enum_word
-from ._types import DTYPES, TensorType, format_bytes
+from ._types import DTYPES, TensorType, code_of, format_bytes
 
 R = TypeVar("R")
 
@@ -116,7 +116,9 @@ class PlannedKernel:
     device: int
     method: str
     operations: tuple[str, ...]
-    space: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """With `dtype`, the space that the kernel runs over."""
     launches: int
     estimated_seconds: float
 
@@ -144,7 +146,8 @@ class Explanation:
         ]
         for it in self.kernels:
             ms = f"{1e3 * it.estimated_seconds:.3f}"
-            rows.append((it.device, it.launches, ms, it.method, it.space, ", ".join(it.operations)))
+            space = TensorType(code_of(it.dtype), it.shape)
+            rows.append((it.device, it.launches, ms, it.method, space, ", ".join(it.operations)))
         lines = [f"placed on device {self.device}", text_table(rows)]
         if self.unlisted_launches:
             lines.append(f"and {self.unlisted_launches} more launches")
@@ -157,8 +160,11 @@ class Explanation:
 
 
 def explanation(message: Message) -> Explanation:
-    spaces = ((it, str(TensorType.decode(it.space))) for it in message.kernels)
-    kernels = tuple(decode(PlannedKernel, it, space=space) for it, space in spaces)
+    spaces = ((it, TensorType.decode(it.space)) for it in message.kernels)
+    kernels = tuple(
+        decode(PlannedKernel, it, dtype=DTYPES[space.dtype], shape=space.shape)
+        for it, space in spaces
+    )
     return decode(Explanation, message, kernels=kernels)
 
 
@@ -205,7 +211,7 @@ class TenantStatus:
 
 
 @dataclass(frozen=True, repr=False)
-class Status:
+class ServerStatus:
     instance: str
     version: str
     ready: bool
@@ -247,6 +253,6 @@ class Status:
         return html_table(*self._summary())
 
 
-def status(response: Message) -> Status:
+def status(response: Message) -> ServerStatus:
     limits = dict(response.status.limits)
-    return decode(Status, response.status, instance=response.instance, limits=limits)
+    return decode(ServerStatus, response.status, instance=response.instance, limits=limits)
