@@ -15,11 +15,11 @@ void encode(const JobInfo& info, v1::JobInfo& out) {
   out.set_priority(info.priority);
   out.set_summary(info.summary);
   *out.mutable_create_time() = google::protobuf::util::TimeUtil::MicrosecondsToTimestamp(
-      info.created.time_since_epoch() / std::chrono::microseconds{1});
+      info.create_time.time_since_epoch() / std::chrono::microseconds{1});
   out.set_elapsed_seconds(info.elapsed_seconds);
-  if (info.error_code == 0) return;
-  const Reason why{static_cast<absl::StatusCode>(info.error_code), info.error_reason.c_str()};
-  encode(make_error(why, info.error_message), "", *out.mutable_error());
+  if (!info.error) return;
+  const Reason why{static_cast<absl::StatusCode>(info.error->code()), info.error->reason().c_str()};
+  encode(make_error(why, info.error->message()), "", *out.mutable_error());
 }
 
 JobInfo decode(const v1::JobInfo& info) {
@@ -27,16 +27,18 @@ JobInfo decode(const v1::JobInfo& info) {
   const std::chrono::seconds whole{
       std::clamp<std::int64_t>(info.create_time().seconds(), 0, std::int64_t{1} << 33)};
   const std::chrono::nanoseconds part{info.create_time().nanos()};
+  std::optional<Error> failure;
+  if (const v1::Error& why = info.error(); info.has_error()) {
+    failure.emplace(static_cast<ErrorCode>(why.code()), why.reason(), why.message());
+  }
   return {.id = info.id(),
           .tenant = info.tenant(),
           .state = static_cast<JobState>(info.state()),
           .priority = info.priority(),
           .summary = info.summary(),
-          .created = std::chrono::system_clock::time_point{whole + part},
+          .create_time = std::chrono::system_clock::time_point{whole + part},
           .elapsed_seconds = info.elapsed_seconds(),
-          .error_code = info.error().code(),
-          .error_reason = info.error().reason(),
-          .error_message = info.error().message()};
+          .error = std::move(failure)};
 }
 
 StatusOr<Duration> decode_timeout(const google::protobuf::Duration& timeout) {

@@ -17,22 +17,24 @@ nlohmann::ordered_json job_json(const JobInfo& job) {
       {"state", std::string(name_of(job.state))},
       {"priority", job.priority},
       {"summary", job.summary},
-      {"created", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromChrono(job.created),
-                                   absl::UTCTimeZone())},
+      {"create_time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromChrono(job.create_time),
+                                       absl::UTCTimeZone())},
       {"elapsed_seconds", job.elapsed_seconds}};
-  if (job.error_code != 0) {
-    json["error"] = {
-        {"code", job.error_code}, {"reason", job.error_reason}, {"message", job.error_message}};
+  if (job.error) {
+    json["error"] = {{"code", static_cast<int>(job.error->code())},
+                     {"reason", job.error->reason()},
+                     {"message", job.error->message()}};
   }
   return json;
 }
 
 std::string outcome_of(const JobInfo& job) {
   const std::string subject = "job " + quote(job.id);
-  if (job.state == JobState::kFailed) return subject + " failed: " + job.error_message;
+  const std::string why = job.error ? job.error->message() : "";
+  if (job.state == JobState::kFailed) return subject + " failed: " + why;
   if (job.state == JobState::kCancelled) {
     // The server's words say who cancelled it.
-    return job.error_message.starts_with(subject) ? job.error_message : subject + " was cancelled";
+    return why.starts_with(subject) ? why : subject + " was cancelled";
   }
   return subject + (job.ended() ? " " : " is still ") + std::string(name_of(job.state));
 }
@@ -51,7 +53,8 @@ void show_jobs(const Client& client, bool all_tenants, bool json) {
     std::cout << absl::StrFormat("%s\t%s\t%s\t%d\t%.3f s\t%s", job.id, job.tenant,
                                  std::string(name_of(job.state)), job.priority, job.elapsed_seconds,
                                  job.summary)
-              << (job.state == JobState::kFailed ? "\t" + job.error_reason : "") << '\n';
+              << (job.state == JobState::kFailed && job.error ? "\t" + job.error->reason() : "")
+              << '\n';
   }
 }
 

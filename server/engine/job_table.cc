@@ -87,9 +87,8 @@ std::optional<JobView> JobTable::end(const JobRecord& job, const StatusOr<JobRes
     } else {
       // One whose input holds another job's CANCELLED has merely failed.
       info.state = absl::IsCancelled(job.signals.stop) ? JobState::kCancelled : JobState::kFailed;
-      info.error_code = static_cast<int>(result.status().code());
-      info.error_reason = reason_of(result.status());
-      info.error_message = std::string(result.status().message());
+      info.error.emplace(static_cast<ErrorCode>(result.status().code()), reason_of(result.status()),
+                         std::string(result.status().message()));
     }
     if (job.submitted) {
       shelf.receipts.at(job.number).view = *last;
@@ -182,7 +181,7 @@ JobInfo JobTable::describe(const JobRecord& job, Time now) const {
             .tenant = job.sender.tenant,
             .priority = job.program.priority,
             .summary = summary_of(job),
-            .created = std::chrono::system_clock::now() - (Clock::now() - job.accepted)};
+            .create_time = std::chrono::system_clock::now() - (Clock::now() - job.accepted)};
   }
   info.state = holds_devices(job) ? JobState::kRunning : JobState::kQueued;
   info.elapsed_seconds = to_seconds(now - job.accepted);

@@ -132,7 +132,8 @@ TEST_P(ClientJobs, SubmittedJobsAreCancelledTimedOutOrRefused) {
   const JobInfo first = gpu().submit("s", bulky(gpu()));
   const JobInfo timed = gpu().wait_job(gpu().submit("s", bulky(gpu()), {.timeout = 20ms}).id);
   EXPECT_EQ(timed.state, JobState::kFailed);
-  EXPECT_EQ(timed.error_reason, "DEADLINE_EXCEEDED");
+  EXPECT_EQ(timed.error.value().code(), ErrorCode::kDeadlineExceeded);
+  EXPECT_EQ(timed.error.value().reason(), "DEADLINE_EXCEEDED");
   EXPECT_EQ(gpu().cancel_job(first.id).state, JobState::kCancelled);
   EXPECT_EQ(reason_from([&] { gpu().submit("s", gpu().ones({1}), {.put = {.if_generation = 9}}); }),
             "GENERATION_MISMATCH");

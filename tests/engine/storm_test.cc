@@ -159,7 +159,9 @@ class StormBurst {
       const JobInfo last = must(std::move(view)).info;
       EXPECT_TRUE(last.ended());
       if (last.state == JobState::kSucceeded) return done(JobResult{});
-      done(error(Reason{absl::StatusCode{last.error_code}, last.error_reason.c_str()}, "failed"));
+      const Error& why = last.error.value();
+      done(
+          error(Reason{static_cast<absl::StatusCode>(why.code()), why.reason().c_str()}, "failed"));
     });
     if (!job.excuses.contains("CANCELLED")) return;
     later([&jobs, tenant = sender_.tenant, id = info->id] {

@@ -3,8 +3,11 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "telemat/error.h"
 
 namespace telemat {
 
@@ -17,12 +20,9 @@ struct JobInfo {
   JobState state = JobState::kQueued;
   int priority = 0;
   std::string summary{};
-  std::chrono::system_clock::time_point created{};
+  std::chrono::system_clock::time_point create_time{};
   double elapsed_seconds = 0;
-  // Set if it failed or was cancelled.
-  int error_code = 0;  ///< The number of an ErrorCode.
-  std::string error_reason{};
-  std::string error_message{};
+  std::optional<Error> error{};  ///< Set if it failed or was cancelled.
 
   bool ended() const { return state > JobState::kRunning; }
 };
