@@ -55,6 +55,7 @@ def test_a_round_trip_of_5_gib(roomy_server, backend):
                     offset, held = offset + MIB, held[MIB:]
         assert (offset, len(held)) == (start + stripe_bytes, 0)
 
+    roomy_server.settle()
     with roomy_server.connect() as client:
         before, resident_before = client.memory(), roomy_server.resident_bytes()
         ref = leased(client.open_lease(), 1)
@@ -72,6 +73,7 @@ def test_a_round_trip_of_5_gib_by_the_command(roomy_server, backend, tmp_path):
     values = np.lib.format.open_memmap(sent, "w+", np.int64, (5 * GIB // 8,))
     values[::511] = np.arange(0, values.size, 511)
     del values
+    roomy_server.settle()
     before = roomy_server.resident_bytes()
     for words in (["put", "x", sent], ["get", "x", "-o", received]):
         subprocess.run([COMMAND, "--server", roomy_server.address, *words], check=True, timeout=600)

@@ -57,6 +57,7 @@ def test_a_reader_that_stops_holds_up_only_itself_and_loses_nothing(server, clie
 
 def test_a_reader_that_never_resumes_is_cancelled(start_server, backend):
     server = start_server(**backend.flags, transfer_timeout="1s", max_pipelines=1)
+    server.settle()
     with server.connect(fixed_window=True) as client:
         ref = leased(client.open_lease(), 1)
         client.execute([np.ones(MIB, np.uint8)], outputs=[(0, ref)])

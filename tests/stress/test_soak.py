@@ -5,7 +5,6 @@ import os
 import resource
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,11 +43,6 @@ def enough_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-def processor_seconds(server):
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 async def capacity_of(server, tenant):
     """Jobs a second and processor seconds a job, for a few clients that wait for each answer."""
     client = Client(server.address, tenant, 0)
@@ -61,10 +55,10 @@ async def capacity_of(server, tenant):
     async with client.channel:
         for seconds in (SIZE.probe_seconds / 5, SIZE.probe_seconds):
             tenant.counts.clear()
-            start, used = time.monotonic(), processor_seconds(server)
+            start, used = time.monotonic(), server.processor_seconds()
             await asyncio.gather(*(keep_busy(start + seconds) for _ in range(BUSY_CLIENTS)))
         capacity = tenant.counts["right"] / (time.monotonic() - start)
-    cost = (processor_seconds(server) - used) / tenant.counts["right"]
+    cost = (server.processor_seconds() - used) / tenant.counts["right"]
     tenant.counts.clear()
     tenant.waits.clear()
     return capacity, cost
@@ -98,13 +92,13 @@ def test_twice_the_capacity_gives_right_answers_or_clear_refusals(tokens, start_
     tenants = [Tenant(server, *pair, seed) for seed, pair in enumerate(secrets.items())]
 
     capacity, cost = asyncio.run(capacity_of(server, tenants[0]))
-    used = processor_seconds(server)
+    used = server.processor_seconds()
     # A short probe may have met a busy moment, and then twice its rate is no overload.
     for rate in [OVERLOAD * capacity * 2**i for i in range(1 if FULL else 5)]:
         resident, counts = asyncio.run(overload(server, tenants, rate))
         if all(any(own[key] for own in counts.values()) for key in ("right", "refused")):
             break
-    loaded_cost = (processor_seconds(server) - used) / sum(t.counts["right"] for t in tenants)
+    loaded_cost = (server.processor_seconds() - used) / sum(t.counts["right"] for t in tenants)
     sent, right = (sum(each[key] for each in counts.values()) for key in ("sent", "right"))
     thirds = [max(part, default=0) / MIB for part in np.array_split(resident, 3)]
     print(f"\n{SIZE.clients} clients for {SIZE.seconds:g} s; jobs a second:", end=" ")

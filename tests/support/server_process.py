@@ -1,10 +1,12 @@
 """Starts and stops telemat-server."""
 
 import http.client
+import os
 import re
 import signal
 import socket
 import subprocess
+import time
 import weakref
 from pathlib import Path
 
@@ -130,6 +132,21 @@ class ServerProcess:
     def resident_bytes(self, field="VmRSS"):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
+
+    def processor_seconds(self):
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def settle(self):
+        """Waits out the kernels that compile after the start, and forgets the memory's peak."""
+
+        def is_idle():
+            before = self.processor_seconds()
+            time.sleep(1)
+            return self.processor_seconds() - before < 0.1
+
+        wait_for(is_idle, True, timeout=120)
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
 
     def stop(self):
         """Sends SIGTERM and expects exit code 0, which a sanitizer's report would change."""
