@@ -7,7 +7,7 @@ endif()
 add_link_options(LINKER:--as-needed)
 
 # Instrumenting the same templates again for each batch is a third of a sanitizer's build.
-set(TELEMAT_UNITY_BATCH_SIZE 7)
+set(TELEMAT_UNITY_BATCH_SIZE 16)
 if(TELEMAT_SANITIZE)
   set(TELEMAT_UNITY_BATCH_SIZE 0)
 endif()

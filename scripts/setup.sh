@@ -106,6 +106,6 @@ set_up_python() {
   [ ! -e "$path/.complete" ] || return 0
   say "installing the tests' Python packages in $path"
   "$base" -m venv --clear "$path"
-  "$python" -m pip install --quiet --requirement "$root/tests/requirements.txt"
+  "$python" -m pip install --quiet --no-compile --requirement "$root/tests/requirements.txt"
   touch "$path/.complete"
 }

@@ -4,7 +4,11 @@
 namespace telemat::testing {
 namespace {
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr std::uint64_t kSeeds = 500;  // Each takes several times as long.
+#else
 constexpr std::uint64_t kSeeds = 1000;
+#endif
 
 TEST(RandomPrograms, EndOnceWithRightAnswersAndGiveAllMemoryBack) {
   const std::uint64_t first = first_seed();
