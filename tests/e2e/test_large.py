@@ -74,6 +74,7 @@ def test_a_round_trip_of_5_gib_by_the_command(roomy_server, backend, tmp_path):
     values[::511] = np.arange(0, values.size, 511)
     del values
     roomy_server.settle()
+    roomy_server.forget_peak_memory()
     before = roomy_server.resident_bytes()
     for words in (["put", "x", sent], ["get", "x", "-o", received]):
         subprocess.run([COMMAND, "--server", roomy_server.address, *words], check=True, timeout=600)

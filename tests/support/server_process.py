@@ -138,7 +138,7 @@ class ServerProcess:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def settle(self):
-        """Waits out the kernels that compile after the start, and forgets the memory's peak."""
+        """Waits out the kernels that compile after the start, and the memory that they take."""
 
         def is_idle():
             before = self.processor_seconds()
@@ -146,6 +146,8 @@ class ServerProcess:
             return self.processor_seconds() - before < 0.1
 
         wait_for(is_idle, True, timeout=120)
+
+    def forget_peak_memory(self):
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
 
     def stop(self):
